@@ -1,0 +1,153 @@
+"""Fit and time one system on one split, inside that system's own environment.
+
+This runs as a script, on Python 3.9 for auto-sklearn, and imports nothing from the project.
+Each adapter does its imports and server start, then returns `fit`, which returns `predict`.
+"""
+
+import json
+import socket
+import statistics
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+TARGET = "__target__"
+
+
+def outfold(task, budget):
+    from outfold import AutoStackClassifier, AutoStackRegressor
+
+    model = (AutoStackRegressor if task == "regression" else AutoStackClassifier)(budget)
+    return partial(_fit_like_sklearn, model, task)
+
+
+def lightgbm(task, budget):
+    from lightgbm import LGBMClassifier, LGBMRegressor
+    from lightgbm.callback import EarlyStopException
+
+    model = (LGBMRegressor if task == "regression" else LGBMClassifier)(verbose=-1)
+
+    def fit(X, y):
+        deadline = time.perf_counter() + budget
+
+        def stop_on_time(state):
+            if time.perf_counter() > deadline:
+                raise EarlyStopException(state.iteration, [])
+
+        return _fit_like_sklearn(model, task, X, y, callbacks=[stop_on_time])
+
+    return fit
+
+
+def autogluon(preset, task, budget):
+    from autogluon.tabular import TabularPredictor
+
+    def fit(X, y):
+        metric = "root_mean_squared_error" if task == "regression" else "log_loss"
+        model = TabularPredictor(TARGET, problem_type=task, eval_metric=metric, verbosity=1)
+        model.fit(X.assign(**{TARGET: y}), presets=preset, time_limit=budget)
+        model.persist()
+        if task == "regression":
+            return model.predict
+        return lambda rows: model.predict_proba(rows)[np.unique(y)]
+
+    return fit
+
+
+def h2o_automl(task, budget):
+    import h2o
+    from h2o.automl import H2OAutoML
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    server = h2o.backend.H2OLocalServer.start(port=f"{port}+", bind_to_localhost=True)
+    h2o.connect(server=server)
+    h2o.no_progress()
+
+    def fit(X, y):
+        types = {name: "enum" if X[name].dtype == "category" else "real" for name in X}
+        # H2O would rename classes that look like numbers.
+        labels = y if task == "regression" else np.char.add("class", y.astype(str))
+        target_type = {TARGET: "real" if task == "regression" else "enum"}
+        train = h2o.H2OFrame(X.assign(**{TARGET: labels}), column_types=types | target_type)
+        metric = "RMSE" if task == "regression" else "logloss"
+        model = H2OAutoML(
+            max_runtime_secs=int(budget), sort_metric=metric, stopping_metric=metric, seed=0
+        )
+        model.train(y=TARGET, training_frame=train)
+        wanted = "predict" if task == "regression" else [f"class{code}" for code in np.unique(y)]
+
+        def predict(rows):
+            return model.predict(h2o.H2OFrame(rows, column_types=types)).as_data_frame()[wanted]
+
+        return predict
+
+    return fit
+
+
+def flaml(task, budget):
+    from flaml import AutoML
+
+    model = AutoML(
+        task="regression" if task == "regression" else "classification",
+        metric="rmse" if task == "regression" else "log_loss",
+        time_budget=budget,
+        seed=0,
+        verbose=0,
+    )
+    return partial(_fit_like_sklearn, model, task)
+
+
+def auto_sklearn(task, budget):
+    from autosklearn import classification, metrics, regression
+
+    if task == "regression":
+        kind, metric = regression.AutoSklearnRegressor, metrics.root_mean_squared_error
+    else:
+        kind, metric = classification.AutoSklearnClassifier, metrics.log_loss
+    model = kind(time_left_for_this_task=int(budget), metric=metric, n_jobs=-1, memory_limit=8192)
+    return partial(_fit_like_sklearn, model, task)
+
+
+def _fit_like_sklearn(model, task, X, y, **options):
+    model.fit(X, y, **options)
+    return model.predict if task == "regression" else model.predict_proba
+
+
+ADAPTERS = {
+    "outfold": outfold,
+    "lightgbm": lightgbm,
+    "autogluon_best_quality_v150": partial(autogluon, "best_quality_v150"),
+    "autogluon_medium_quality": partial(autogluon, "medium_quality"),
+    "h2o_automl": h2o_automl,
+    "flaml": flaml,
+    "auto_sklearn": auto_sklearn,
+}
+
+
+def _timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return result, time.perf_counter() - start
+
+
+def main(system, task, budget):
+    """Read `train.parquet` and `test.parquet` in the working folder, and write the results there."""
+    X, test = pd.read_parquet("train.parquet"), pd.read_parquet("test.parquet")
+    y = X.pop(TARGET).to_numpy()
+    fit = ADAPTERS[system](task, float(budget))
+    predict, fit_s = _timed(fit, X, y)
+    predictions, predict_s = _timed(predict, test)
+    row_s = statistics.median(_timed(predict, test.iloc[[row]])[1] for row in range(7))
+    np.save("predictions.npy", np.asarray(predictions, dtype=float))
+    timings = {"fit_s": fit_s, "predict_s": predict_s, "row_ms": 1000 * row_s}
+    Path("timings.json").write_text(json.dumps(timings))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,61 @@
+"""Stacking on tables: from a hand-built stack, blend or vote to full AutoML."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from outfold.assessment.variance import ensemble_variance
+    from outfold.combiners.fixed import Average, Vote
+    from outfold.combiners.greedy import GreedySelection
+    from outfold.combiners.nonnegative import NonNegative
+    from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor, load
+    from outfold.estimators.blend import BlendClassifier, BlendRegressor
+    from outfold.estimators.comparison import compare
+    from outfold.estimators.gate import Gate
+    from outfold.estimators.stack import StackClassifier, StackRegressor
+    from outfold.files.reading import read_table
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AutoStackClassifier",
+    "AutoStackRegressor",
+    "Average",
+    "BlendClassifier",
+    "BlendRegressor",
+    "Gate",
+    "GreedySelection",
+    "NonNegative",
+    "StackClassifier",
+    "StackRegressor",
+    "Vote",
+    "compare",
+    "ensemble_variance",
+    "load",
+    "read_table",
+]
+
+# Importing scikit-learn takes over a second, so a name is imported when it is first used.
+_MODULES = {
+    "assessment.variance": ["ensemble_variance"],
+    "combiners.fixed": ["Average", "Vote"],
+    "combiners.greedy": ["GreedySelection"],
+    "combiners.nonnegative": ["NonNegative"],
+    "estimators.auto": ["AutoStackClassifier", "AutoStackRegressor", "load"],
+    "estimators.blend": ["BlendClassifier", "BlendRegressor"],
+    "estimators.comparison": ["compare"],
+    "estimators.gate": ["Gate"],
+    "estimators.stack": ["StackClassifier", "StackRegressor"],
+    "files.reading": ["read_table"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"outfold.{module}"), name)
+    raise AttributeError(f"module 'outfold' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,33 @@
+"""Small array helpers that several layers share."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+NO_ROWS: Array = np.empty(0, dtype=np.intp)
+
+
+def count_rows(values: Any) -> int:
+    return int(values.shape[0]) if hasattr(values, "shape") else len(values)
+
+
+def softmax(scores: Array, axis: int = -1) -> Array:
+    exponentials = np.exp(scores - scores.max(axis=axis, keepdims=True))
+    exponentials /= exponentials.sum(axis=axis, keepdims=True)
+    return exponentials
+
+
+def one_hot(codes: Array, width: int, dtype: type = float) -> Array:
+    matrix: Array = np.zeros((len(codes), width), dtype=dtype)
+    matrix[np.arange(len(codes)), codes] = 1
+    return matrix
+
+
+def sample_rows(n_rows: int, limit: int, seed: int = 0) -> Array:
+    """At most `limit` row numbers, in order."""
+    if n_rows <= limit:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, limit, replace=False))

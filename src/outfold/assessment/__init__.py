@@ -1,0 +1,1 @@
+"""What the out-of-fold table says about a stack. Nothing here fits a member."""

@@ -1,0 +1,1 @@
+"""From a user's columns to the numbers that built-in learners read."""

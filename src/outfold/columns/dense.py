@@ -1,0 +1,117 @@
+"""Scaled, dense inputs for the linear, forest, kernel and network learners."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from outfold.arrays import Array, sample_rows
+from outfold.columns.table import N_QUANTILES, Table
+from outfold.columns.target_encoding import TargetEncoder, TargetEncoding, signals
+from outfold.target import Target
+
+_MOST_ONE_HOT_COLUMNS = 1000
+_MOST_RAMPS = 400
+_COUNT_SCALE = 0.2
+
+
+@dataclass
+class DenseInputs:
+    """In order: numbers, missing flags, one-hot levels, target encodings, and ramps.
+
+    A ramp rises from -0.5 to 0.5 between two quantiles of a number, so that a sum of ramps is any
+    piecewise-linear function of it.
+    """
+
+    numbers: Array
+    flagged: Array
+    one_hot_widths: Array
+    encodings: list[TargetEncoding]
+    encoding_scales: Array
+    ramp_columns: Array
+    ramp_starts: Array
+    ramp_slopes: Array
+
+    def encode(self, table: Table, encoded: list[Array] | None = None) -> Array:
+        if encoded is None:
+            encoded = [encoding.encode(table) for encoding in self.encodings]
+        widths = [len(self.numbers), len(self.flagged), self.one_hot_widths.sum()]
+        ends = np.cumsum([*widths, len(self.encoding_scales), len(self.ramp_columns)])
+        matrix = np.zeros((len(table), ends[-1]), np.float32)
+        numbers, flags, levels, means, ramps = np.split(matrix, ends[:-1], axis=1)
+        numbers[:] = table.standardised[:, self.numbers]
+        flags[:] = np.isnan(table.numbers[:, self.flagged])
+        rows, columns = np.nonzero(table.codes < self.one_hot_widths)
+        starts = np.cumsum(self.one_hot_widths) - self.one_hot_widths
+        levels[rows, starts[columns] + table.codes[rows, columns]] = 1
+        if encoded:
+            np.multiply(np.hstack(encoded), self.encoding_scales, out=means)
+        rising = np.take(table.standardised, self.ramp_columns, axis=1)
+        rising -= self.ramp_starts
+        rising *= self.ramp_slopes
+        np.subtract(np.clip(rising, 0, 1, out=rising), 0.5, out=ramps)
+        return matrix
+
+    def sources(self) -> Array:
+        """A number for each input; the one-hot inputs of a column share one."""
+        singles = [
+            len(self.numbers) + len(self.flagged),
+            len(self.encoding_scales) + len(self.ramp_columns),
+        ]
+        before, after = (np.ones(count, int) for count in singles)
+        sizes = np.concatenate([before, self.one_hot_widths[self.one_hot_widths > 0], after])
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def fit_dense_inputs(
+    table: Table,
+    target: Target,
+    *,
+    seed: int,
+    most_levels: int = 32,
+    most_numbers: int = 2000,
+    n_ramps: int = 0,
+) -> tuple[DenseInputs, Array]:
+    """Inputs fitted on these training rows, and the rows' own matrix."""
+    profile, n_numbers = table.profile, table.numbers.shape[1]
+    numbers = np.arange(n_numbers)
+    if n_numbers > most_numbers:
+        numbers = np.sort(rank_numbers(table, target)[:most_numbers])
+    most_levels = min(most_levels, max(2, _MOST_ONE_HOT_COLUMNS // max(table.codes.shape[1], 1)))
+    # One input tells two levels apart.
+    widths = np.where(profile.n_levels == 2, 1, np.minimum(profile.n_repeated_levels, most_levels))
+    long_tailed = np.flatnonzero(profile.n_levels > most_levels) + n_numbers
+    encodings, crossed, scales = [], [], []
+    encoder = TargetEncoder(table, target, seed) if len(long_tailed) else None
+    for position in long_tailed.tolist():
+        assert encoder is not None
+        encoding, values = encoder.fit([position])
+        encodings.append(encoding)
+        crossed.append(values)
+        scales += [*(1 / np.maximum(values[:, :-1].std(axis=0), 0.1)), _COUNT_SCALE]
+    flagged = numbers[profile.have_missing[numbers]]
+    ramps = _ramps(table, numbers, n_ramps)
+    inputs = DenseInputs(numbers, flagged, widths, encodings, np.array(scales, np.float32), *ramps)
+    return inputs, inputs.encode(table, crossed)
+
+
+def rank_numbers(table: Table, target: Target) -> Array:
+    """Number columns, from the most correlated with the target to the least."""
+    rows = sample_rows(len(table), max(500, 5_000_000 // table.numbers.shape[1]))
+    values = table.take(rows).standardised
+    values -= values.mean(axis=0)
+    covariances = signals(target.take(rows)).astype(np.float32) @ values
+    variances = np.einsum("rc,rc->c", values, values) + 1e-9
+    return np.argsort(-(covariances**2).sum(axis=0) / variances, kind="stable")
+
+
+def _ramps(table: Table, numbers: Array, n_ramps: int) -> tuple[Array, Array, Array]:
+    n_ramps = min(n_ramps, _MOST_RAMPS // max(len(numbers), 1))
+    if n_ramps < 2:
+        return np.empty(0, int), np.empty(0, np.float32), np.empty(0, np.float32)
+    picks = np.linspace(0, N_QUANTILES, n_ramps + 1).round().astype(int)
+    edges = table.profile.standardise(table.profile.quantiles[picks])[:, numbers].T
+    widths = np.diff(edges, axis=1)
+    is_open = widths > 1e-6
+    # A single ramp would only repeat the number.
+    columns, steps = np.nonzero(is_open & (is_open.sum(axis=1, keepdims=True) > 1))
+    return numbers[columns], edges[columns, steps], 1 / widths[columns, steps]

@@ -1,0 +1,69 @@
+"""The boundary: any table that a user passes becomes a pandas frame or a sparse matrix."""
+
+import difflib
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+
+def has_names(X: Any) -> bool:
+    is_records = isinstance(X, list) and bool(X) and isinstance(X[0], Mapping)
+    is_columns = isinstance(X, Mapping) and not sparse.issparse(X)  # a DOK matrix is a dict
+    return is_records or is_columns or nw.dependencies.is_into_dataframe(X)
+
+
+def as_frame(X: Any) -> Any:
+    if sparse.issparse(X):
+        checked = check_array(X, accept_sparse="csr", dtype=np.float32, ensure_all_finite=True)
+        return sparse.csr_matrix(checked)
+    if isinstance(X, pd.DataFrame):
+        return X
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        return pd.DataFrame({name: _to_numpy(frame[name]) for name in frame.columns}, copy=False)
+    if hasattr(X, "collect"):
+        raise TypeError("X is a lazy frame. Call .collect() on it first.")
+    if isinstance(X, Mapping):
+        is_one_row = all(pd.api.types.is_scalar(value) for value in X.values())
+        return pd.DataFrame([X] if is_one_row else X)
+    if has_names(X):
+        return pd.DataFrame(X)
+    if isinstance(X, list | tuple):
+        # As objects, so that one word in a row does not turn its numbers into words.
+        X = np.asarray(X, dtype=object)
+    return pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False), copy=False)
+
+
+def _to_numpy(column: Any) -> Any:
+    if column.dtype == nw.Categorical or column.dtype == nw.Enum:
+        column = column.cast(nw.String)
+    return column.to_numpy()
+
+
+def column_names(frame: pd.DataFrame) -> list[str]:
+    return [str(name) for name in frame.columns.tolist()]
+
+
+def find_columns(wanted: list[str], present: list[str]) -> list[int]:
+    """The position of each wanted column, or an error that names those that are missing."""
+    positions = {name: position for position, name in enumerate(present)}
+    if missing := [name for name in wanted if name not in positions]:
+        spare = positions.keys() - set(wanted)
+        named = ", ".join(f"{name!r}{near_match(name, spare)}" for name in missing[:10])
+        more = f" and {len(missing) - 10} more" if len(missing) > 10 else ""
+        raise ValueError(f"Columns that the model needs are missing: {named}{more}.")
+    if len(positions) < len(present):
+        for name in set(wanted).intersection(pd.Index(present)[pd.Index(present).duplicated()]):
+            raise ValueError(f"Two columns are named {name!r}. Rename or drop one.")
+    return [positions[name] for name in wanted]
+
+
+def near_match(name: str, names: Iterable[Hashable]) -> str:
+    folded = {str(each).casefold(): each for each in names}
+    matches = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return f" (did you mean {folded[matches[0]]!r}?)" if matches else ""

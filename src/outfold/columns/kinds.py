@@ -1,0 +1,131 @@
+"""Reading one column as numbers, levels or instants, the same way in training and afterwards."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from outfold.arrays import Array, sample_rows
+
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+_TRUTH = {"True": 1, "true": 1, "TRUE": 1, "False": 0, "false": 0, "FALSE": 0}
+_MISSING_LEVEL = ""
+_SECONDS_PER_DAY = 86400
+_FEWEST_WORDS_IN_TEXT = 3
+
+
+def is_number_dtype(dtype: Any) -> bool:
+    return bool(dtype.kind in "biuf")
+
+
+def infer_kind(column: pd.Series) -> str:
+    """ "number", "datetime", "text" or "category", by dtype: strings of digits are categories."""
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: see column {column.name!r}.")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    inferred = types.infer_dtype(column, skipna=True)
+    if inferred in _NUMBERS or inferred.startswith("timedelta"):
+        return "number"
+    if inferred in ("datetime64", "datetime", "date", "period"):
+        return "datetime"
+    if inferred == "string":
+        sample = column.iloc[sample_rows(len(column), 1000)].dropna().tolist()
+        words = sum(len(value.split(maxsplit=20)) for value in sample)
+        if len(set(sample)) > max(20, 0.3 * len(sample)) and words >= _FEWEST_WORDS_IN_TEXT * len(
+            sample
+        ):
+            return "text"
+    return "category"
+
+
+def to_numbers(column: pd.Series) -> Array:
+    if types.infer_dtype(column, skipna=True).startswith("timedelta"):
+        return np.asarray(pd.to_timedelta(column).dt.total_seconds(), dtype=float)
+    cells = _blanks_missing(column).map(lambda cell: _TRUTH.get(cell, cell))
+    return np.asarray(
+        _check_all_read(cells, pd.to_numeric(cells, errors="coerce"), "numbers"), float
+    )
+
+
+def to_days(column: pd.Series) -> Array:
+    """Days since 1970 in UTC, so that one instant is one number however it was written."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if column.dtype.kind != "M":
+        cells = _blanks_missing(column)
+        instants = pd.to_datetime(cells, utc=True, format="ISO8601", errors="coerce")
+        column = _check_all_read(cells, instants, "dates (as text, write 2021-12-31)")
+    microseconds = column.to_numpy(dtype="datetime64[us]")
+    days = microseconds.astype(np.int64) / (1e6 * _SECONDS_PER_DAY)
+    return np.where(np.isnat(microseconds), np.nan, days)
+
+
+def date_parts(days: Array) -> Array:
+    """The instant, its day, and the month, day of month, weekday, day of year and hour."""
+    whole = np.floor(np.nan_to_num(days))
+    dates = whole.astype("datetime64[D]")
+    months, years = dates.astype("datetime64[M]"), dates.astype("datetime64[Y]")
+    calendar = [(months - years), (dates - months), (dates - years)]
+    month, day_of_month, day_of_year = (part.astype(float) for part in calendar)
+    hour = np.round((days - whole) * 24, 4)
+    parts = np.column_stack([days, whole, month, day_of_month, (whole + 3) % 7, day_of_year, hour])
+    parts[np.isnan(days)] = np.nan
+    return parts
+
+
+def _blanks_missing(column: pd.Series) -> pd.Series:
+    cells = column.astype(object)
+    is_blank = cells.map(lambda cell: isinstance(cell, str) and not cell.strip()).astype(bool)
+    return cells.mask(is_blank | cells.isna(), None)
+
+
+def _check_all_read(cells: pd.Series, read: pd.Series, expected: str) -> pd.Series:
+    unread = cells[(read.isna() & cells.notna()).to_numpy()]
+    if len(unread):
+        raise ValueError(
+            f"Column {cells.name!r} held {expected} in training, but {len(unread)} of its values "
+            f"here do not, such as {unread.iloc[0]!r}. Correct them or leave them blank."
+        )
+    return read
+
+
+@dataclass
+class Levels:
+    """A category's levels, commonest first. Missing is a level; an unseen one gets the next code."""
+
+    names: list[str]
+    n_repeated: int
+
+    @classmethod
+    def of(cls, column: pd.Series) -> Self:
+        codes, names = _factorize(column)
+        counts = pd.Series(np.bincount(codes, minlength=len(names))).groupby(names).sum()
+        counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
+        return cls(counts.index.tolist(), int((counts > 1).sum()))
+
+    def __post_init__(self) -> None:
+        self._code_of = {name: code for code, name in enumerate(self.names)}
+
+    def encode(self, column: pd.Series) -> Array:
+        codes, names = _factorize(column)
+        unseen = len(self.names)
+        return np.array([self._code_of.get(name, unseen) for name in names], np.int32)[codes]
+
+
+def _factorize(column: pd.Series) -> tuple[Array, Array]:
+    """Codes into a list of level names that ends with the missing level."""
+    try:
+        codes, values = pd.factorize(column.array)
+    except TypeError:  # cells that cannot be hashed, such as lists
+        codes, values = pd.factorize(column.map(str, na_action="ignore").array)
+    names = [*map(_level_name, np.asarray(values, dtype=object)), _MISSING_LEVEL]
+    return np.where(codes < 0, len(values), codes), np.array(names, dtype=object)
+
+
+def _level_name(value: Any) -> str:
+    # One blank cell turns a column of whole numbers into floats; 1.0 is still the level 1.
+    is_whole = isinstance(value, float | np.floating) and value.is_integer()
+    return str(int(value) if is_whole else value)

@@ -1,0 +1,179 @@
+"""What each column of the training frame is, and how to read later frames the same way."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from outfold.arrays import Array, sample_rows
+from outfold.columns import kinds
+from outfold.columns.frames import column_names, find_columns
+from outfold.columns.table import Profile, Table
+from outfold.columns.text import SparseSummary, Terms
+
+# Sparse input this narrow is simply made dense.
+_MOST_COLUMNS_TO_DENSIFY = 200
+_LARGEST = 1e36
+
+
+@dataclass
+class Schema:
+    """Learnt from the features alone, so every fold can share it."""
+
+    names: list[str]
+    numbers: list[str]
+    offsets: Array  # taken off, with `factors`, where float32 would lose a column's variation
+    factors: Array
+    dates: dict[str, Array]  # the date parts that vary
+    categories: dict[str, kinds.Levels]
+    texts: dict[str, Terms]
+    is_sparse: bool = False
+    summary: SparseSummary | None = None
+    profile: Profile | None = None
+
+    def kinds(self) -> dict[str, str]:
+        found = dict.fromkeys(self.names, "number" if self.is_sparse else "ignored")
+        found |= dict.fromkeys(self.numbers, "number") | dict.fromkeys(self.dates, "datetime")
+        return (
+            found | dict.fromkeys(self.categories, "category") | dict.fromkeys(self.texts, "text")
+        )
+
+    def encode(self, frame: Any, by_name: bool) -> Table:
+        assert self.profile is not None
+        numbers, codes, block = self._read(frame, by_name)
+        if self.summary is not None:
+            block, summary = self.summary.encode(block)
+            numbers = np.hstack([numbers, summary])
+        return Table(numbers, codes, block, self.profile)
+
+    def _read(self, frame: Any, by_name: bool) -> tuple[Array, Array, Any]:
+        n_rows = frame.shape[0]
+        present = column_names(frame) if by_name else self.names
+        if self.is_sparse:
+            if by_name:
+                frame = frame.iloc[:, find_columns(self.names, present)]
+            block = sparse.csr_matrix(frame, dtype=np.float32)
+            return np.empty((n_rows, 0), np.float32), np.empty((n_rows, 0), np.int32), block
+        if sparse.issparse(frame):
+            frame = pd.DataFrame(frame.toarray(), copy=False)
+        others = [*self.dates, *self.categories, *self.texts]
+        positions = find_columns([*self.numbers, *others], present)
+        at_numbers, at_others = positions[: len(self.numbers)], positions[len(self.numbers) :]
+        columns = {name: frame.iloc[:, at] for name, at in zip(others, at_others, strict=True)}
+
+        numbers = self._to_float32(_number_block(frame, at_numbers))
+        if self.dates:
+            parts = [
+                kinds.date_parts(kinds.to_days(columns[name]))[:, kept]
+                for name, kept in self.dates.items()
+            ]
+            numbers = np.hstack([numbers, *parts], dtype=np.float32)
+        codes = np.empty((n_rows, len(self.categories)), np.int32)
+        for position, (name, levels) in enumerate(self.categories.items()):
+            codes[:, position] = levels.encode(columns[name])
+        blocks = [terms.encode(columns[name]) for name, terms in self.texts.items()]
+        return numbers, codes, sparse.hstack(blocks, format="csr") if blocks else None
+
+    def _to_float32(self, block: Array) -> Array:
+        with np.errstate(over="ignore"):
+            numbers = np.array(block, dtype=np.float32, order="C")
+            odd = np.flatnonzero((self.offsets != 0) | (self.factors != 1))
+            numbers[:, odd] = (block[:, odd] - self.offsets[odd]) * self.factors[odd]
+        return np.clip(numbers, -_LARGEST, _LARGEST, out=numbers)
+
+
+def learn_schema(frame: Any, most_characters: float = math.inf) -> tuple[Schema, Table]:
+    """The schema of a training frame, and that frame encoded. Text is cut to `most_characters`."""
+    if sparse.issparse(frame) and frame.shape[1] <= _MOST_COLUMNS_TO_DENSIFY:
+        frame = pd.DataFrame(frame.toarray(), copy=False)
+    if sparse.issparse(frame):
+        names = list(map(str, range(frame.shape[1])))
+        schema = Schema(names, [], np.empty(0), np.empty(0), {}, {}, {}, is_sparse=True)
+    else:
+        schema = _describe(frame, most_characters)
+    numbers, codes, block = schema._read(frame, by_name=False)
+    if block is not None:
+        schema.summary = SparseSummary.of(block)
+        block, summary = schema.summary.encode(block)
+        numbers = np.hstack([numbers, summary])
+    if not numbers.size and not codes.size:
+        raise ValueError(
+            "No column can be learnt from: each is empty, constant, or a different word in every "
+            "row."
+        )
+    levels = schema.categories.values()
+    counts = np.array([[len(each.names), each.n_repeated] for each in levels], int).reshape(-1, 2)
+    schema.profile = Profile.of(numbers, *counts.T)
+    return schema, Table(numbers, codes, block, schema.profile)
+
+
+def _describe(frame: pd.DataFrame, most_characters: float) -> Schema:
+    names = column_names(frame)
+    find_columns(names, names)
+    by_kind: dict[str, list[int]] = {"number": [], "datetime": [], "category": [], "text": []}
+    for position, dtype in enumerate(frame.dtypes.tolist()):
+        is_number = kinds.is_number_dtype(dtype)
+        by_kind["number" if is_number else kinds.infer_kind(frame.iloc[:, position])].append(
+            position
+        )
+
+    dates, categories, texts = {}, {}, {}
+    for position in by_kind["datetime"]:
+        if len(kept := _varying_date_parts(frame.iloc[:, position])):
+            dates[names[position]] = kept
+    for position in by_kind["text"]:
+        if terms := Terms.of(frame.iloc[:, position], most_characters / len(by_kind["text"])):
+            texts[names[position]] = terms
+    for position in by_kind["category"]:
+        levels = kinds.Levels.of(frame.iloc[:, position])
+        if len(levels.names) > 1 and levels.n_repeated:
+            categories[names[position]] = levels
+
+    block = _number_block(frame, by_kind["number"])
+    varies = _varies(block)
+    offsets, factors = _rescaling(block[sample_rows(len(block), 1000)][:, varies])
+    numbers = [names[position] for position in np.array(by_kind["number"], int)[varies]]
+    return Schema(names, numbers, offsets, factors, dates, categories, texts)
+
+
+def _number_block(frame: pd.DataFrame, positions: list[int]) -> Array:
+    block = frame if positions == list(range(frame.shape[1])) else frame.iloc[:, positions]
+    dtypes = block.dtypes.tolist()
+    if all(map(kinds.is_number_dtype, set(dtypes))):
+        is_plain = all(isinstance(dtype, np.dtype) for dtype in set(dtypes))
+        dtype = np.float32 if set(dtypes) == {np.dtype(np.float32)} else float
+        return np.asarray(block.to_numpy(dtype, **({} if is_plain else {"na_value": np.nan})))
+    columns = [
+        column.to_numpy(float, na_value=np.nan)
+        if kinds.is_number_dtype(column.dtype)
+        else kinds.to_numbers(column)
+        for _, column in block.items()
+    ]
+    return np.column_stack(columns)
+
+
+def _varies(block: Array) -> Array:
+    """Which columns hold two different values, counting missing as a value."""
+    low, high = np.fmin.reduce(block, axis=0), np.fmax.reduce(block, axis=0)
+    return np.asarray((low < high) | (np.isnan(block.max(axis=0)) & ~np.isnan(low)))
+
+
+def _varying_date_parts(column: pd.Series) -> Array:
+    parts = kinds.date_parts(np.unique(kinds.to_days(column)))
+    kept = _varies(parts)
+    kept[1] &= not np.array_equal(parts[:, 0], parts[:, 1], equal_nan=True)
+    return np.flatnonzero(kept)
+
+
+def _rescaling(sample: Array) -> tuple[Array, Array]:
+    ordered = np.sort(np.where(np.isfinite(sample), sample, np.nan).astype(float), axis=0)
+    last = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0)
+    ranks = np.outer([0.1, 0.5, 0.9], last).round().astype(int)
+    low, middle, high = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0))
+    spread = high - low
+    offsets = np.where((spread > 0) & (np.abs(middle) / 1e3 > spread), middle, 0)
+    is_extreme = (spread > 1e15) | ((spread > 1e-300) & (spread < 1e-15))
+    return offsets, 1 / np.where(is_extreme, spread, 1)

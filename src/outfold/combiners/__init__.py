@@ -1,0 +1,1 @@
+"""Ways to turn members' predictions into one."""

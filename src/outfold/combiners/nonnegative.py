@@ -1,0 +1,119 @@
+"""Non-negative weights, shrunk toward equal."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+import numpy as np
+from scipy.optimize import nnls
+
+from outfold.arrays import Array
+from outfold.combiners.pool import Combiner, Pool, log_probabilities
+from outfold.oof import OutOfFold
+from outfold.target import Target
+
+# At given weights: a negative log-likelihood, and a function for its gradient and Hessian.
+Objective: TypeAlias = Callable[[Array], tuple[float, Callable[[], tuple[Array, Array]]]]
+
+_MOST_NEWTON_STEPS = 30
+_TOLERANCE = 1e-4
+
+
+class NonNegative(Combiner):
+    """Non-negative weights on values, or on clipped log-probabilities.
+
+    The weights need not sum to one. The rest, which may be negative, goes to the constant
+    baseline, so the combiner can also sharpen or soften its members.
+
+    Parameters
+    ----------
+    shrinkage : float
+        The pull toward equal weights: ``shrinkage / 2 * sum((w - 1 / M) ** 2)`` is added to the
+        negative log-likelihood of all rows, so it matters less as the table grows.
+    """
+
+    def __init__(self, shrinkage: float = 20.0) -> None:
+        self.shrinkage = shrinkage
+
+    def check(self, methods: Mapping[str, str], is_regression: bool) -> None:
+        super().check(methods, is_regression)
+        if not 0 <= self.shrinkage < np.inf:
+            raise ValueError(f"shrinkage must be finite and 0 or more, not {self.shrinkage!r}.")
+
+    def learn(self, table: OutOfFold) -> Pool:
+        target, outputs = table.target, list(table.predictions.values())
+        if target.is_regression:
+            centre, scale = target.baseline(), "values"
+            objective = _gaussian(np.hstack(outputs) - centre, target.values - centre, target)
+        else:
+            centre, scale = np.log(target.baseline()), "log"
+            objective = _categorical(outputs, centre, target)
+        weights = _minimise(objective, len(outputs), self.shrinkage)
+        named = dict(zip(table.predictions, weights.tolist(), strict=True))
+        return Pool(named, scale, (1 - weights.sum()) * centre)
+
+
+def _gaussian(members: Array, truth: Array, target: Target) -> Objective:
+    row_weights = target.unit_weights
+    best_error = (row_weights @ (members - truth[:, None]) ** 2).min() / len(truth)
+    noise = max(best_error, 1e-10 * target.spread() ** 2)
+    weighted = members.T * (row_weights / noise)
+    hessian, pull = weighted @ members, weighted @ truth
+
+    def objective(weights: Array) -> tuple[float, Callable[[], tuple[Array, Array]]]:
+        value = weights @ hessian @ weights / 2 - pull @ weights
+        return value, lambda: (hessian @ weights - pull, hessian)
+
+    return objective
+
+
+def _categorical(outputs: list[Array], log_prior: Array, target: Target) -> Objective:
+    # Laid out as (member, class, row), relative to the first class, which then drops out.
+    evidence = np.empty((len(outputs), target.width - 1, len(target)))
+    for member, output in zip(evidence, outputs, strict=True):
+        logs = log_probabilities(output.T) - log_prior[:, None]
+        np.subtract(logs[1:], logs[0], out=member)
+    flat = evidence.reshape(len(outputs), -1)
+    offset = (log_prior[1:] - log_prior[0])[:, None]
+    row_weights = target.unit_weights
+    observed = flat @ (target.matrix().T[1:] * row_weights).ravel()
+
+    def objective(weights: Array) -> tuple[float, Callable[[], tuple[Array, Array]]]:
+        logits = (weights @ flat).reshape(evidence.shape[1:]) + offset
+        highest = np.maximum(logits.max(axis=0), 0)
+        odds = np.exp(logits - highest)
+        total = odds.sum(axis=0) + np.exp(-highest)
+
+        def derivatives() -> tuple[Array, Array]:
+            probabilities = odds / total
+            expected = np.einsum("mcr,cr->mr", evidence, probabilities)
+            scaled = flat * np.sqrt(probabilities * row_weights).ravel()
+            hessian = scaled @ scaled.T - (expected * row_weights) @ expected.T
+            return expected @ row_weights - observed, hessian
+
+        return row_weights @ (np.log(total) + highest) - weights @ observed, derivatives
+
+    return objective
+
+
+def _minimise(objective: Objective, n_members: int, shrinkage: float) -> Array:
+    """Newton's method, with each step a non-negative least-squares problem."""
+    equal = np.full(n_members, 1 / n_members)
+    weights = equal
+    value, derivatives = objective(weights)
+    for _ in range(_MOST_NEWTON_STEPS):
+        gradient, hessian = derivatives()
+        gradient = gradient + shrinkage * (weights - equal)
+        # The second term keeps identical members solvable without shrinkage.
+        hessian = hessian + np.diag(shrinkage + 1e-10 * (np.abs(np.diag(hessian)) + 1))
+        root = np.linalg.cholesky(hessian)
+        goal = nnls(root.T, root.T @ weights - np.linalg.solve(root, gradient))[0]
+        while np.abs(goal - weights).max() > _TOLERANCE:
+            trial, derivatives = objective(goal)
+            trial += shrinkage / 2 * ((goal - equal) ** 2).sum()
+            if trial <= value:
+                break
+            goal = (goal + weights) / 2
+        else:
+            return goal
+        weights, value = goal, trial
+    return weights

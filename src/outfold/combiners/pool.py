@@ -1,0 +1,70 @@
+"""The combiner interface, and the weighted pool that every built-in combiner produces."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from outfold.arrays import Array, one_hot, softmax
+from outfold.oof import OutOfFold
+
+# A forest's probability of exactly 0 must not be able to veto every other member.
+PROBABILITY_FLOOR = 1e-5
+_VOTE_DECIMALS = 12
+
+
+def log_probabilities(probabilities: Array) -> Array:
+    return np.log(np.maximum(probabilities, PROBABILITY_FLOOR))
+
+
+@dataclass
+class Pool:
+    """`intercept_` plus the weighted sum of members' outputs, on one of three scales.
+
+    On "values" the sum is the prediction. On "log" it is a sum of log-probabilities, and a softmax
+    follows. On "votes" each member gives its whole weight to the class that it ranks first.
+    """
+
+    weights_: dict[str, float]
+    scale: str = "values"
+    intercept_: Array | None = None
+
+    @property
+    def members(self) -> list[str]:
+        return [name for name, weight in self.weights_.items() if weight > 0]
+
+    def combine(self, outputs: Mapping[str, Array], X: Any = None) -> Array:
+        total = np.zeros(next(iter(outputs.values())).shape)
+        for name in self.members:
+            total += self.weights_[name] * self._on_scale(outputs[name])
+        if self.intercept_ is not None:
+            total += self.intercept_
+        if self.scale == "votes":
+            # Rounding error must not break a tie.
+            return total.round(_VOTE_DECIMALS)
+        return softmax(total) if self.scale == "log" else total
+
+    def _on_scale(self, output: Array) -> Array:
+        if self.scale == "votes":
+            return one_hot(output.argmax(axis=1), output.shape[1])
+        return log_probabilities(output) if self.scale == "log" else output
+
+
+class Combiner(BaseEstimator):
+    """Settings for `final_estimator`. They work with `clone` and in parameter grids."""
+
+    def check(self, methods: Mapping[str, str], is_regression: bool) -> None:
+        """Refuse members or settings that cannot work, before anything is fitted."""
+        for name, method in methods.items():
+            if method == "decision_function":
+                raise ValueError(
+                    f"{type(self).__name__} needs probabilities, but {name!r} gives decision "
+                    "values. Wrap it in CalibratedClassifierCV, or use Vote() or an estimator "
+                    "as final_estimator."
+                )
+
+    def learn(self, table: OutOfFold) -> Pool:
+        """Find weights from a table that holds only usable rows."""
+        raise NotImplementedError

@@ -1,0 +1,190 @@
+"""What every ensemble does once it has an out-of-fold table: combine, score and describe it."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from outfold.arrays import Array, count_rows
+from outfold.assessment.estimate import Estimate, estimate_score
+from outfold.combiners.meta_learner import MetaModel, fit_meta_learner
+from outfold.combiners.pool import Combiner, Pool
+from outfold.learners.estimator import EstimatorLearner
+from outfold.metrics import Metric
+from outfold.oof import OutOfFold
+from outfold.target import Target, read_target
+
+
+@dataclass
+class Standing:
+    """One candidate's line on the leaderboard. `score` is out of fold."""
+
+    name: str
+    score: float = np.nan
+    fits: int = 0
+    fit_seconds: float = 0.0
+    state: str = "finished"
+    reason: str = ""
+    layer: int = 1
+
+
+class Ensemble(BaseEstimator):
+    """Subclasses fill the attributes below in `fit`, then call `_fit_combiner`."""
+
+    random_state: Any
+    _table: OutOfFold  # of the last layer
+    _standings: list[Standing]
+    _metric_name: str
+    _metric: Metric
+    _passed_through: Any = None
+    _combination: Pool | MetaModel
+    _estimate: Estimate | None
+
+    def _combiner(self, table: OutOfFold) -> Combiner | EstimatorLearner:
+        raise NotImplementedError
+
+    def _meta_inputs(self, X: Any, members: list[str]) -> tuple[Mapping[str, Array], Any]:
+        """These members' outputs for new rows, and the columns to pass through or None."""
+        raise NotImplementedError
+
+    def _begin_fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Target:
+        # A fit that fails must not leave new columns or classes beside old members.
+        vars(self).pop("_combination", None)
+        classify = is_classifier(self)
+        target = read_target(
+            y, count_rows(X), classify=classify, sample_weight=sample_weight, groups=groups
+        )
+        if classify:
+            self.classes_ = target.classes
+        self._index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        seed = self.random_state
+        is_number = isinstance(seed, int | np.integer)
+        self._seed = int(seed if is_number else check_random_state(seed).randint(2**31 - 1))
+        return target
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_combination")
+
+    def _fit_combiner(self) -> None:
+        self._estimate = None
+        self._combination = self._combine_on(self._rows_to_combine())
+
+    def _rows_to_combine(self) -> Array:
+        return self._table.usable_rows()
+
+    def _combine_on(self, rows: Array) -> Pool | MetaModel:
+        if not len(rows):
+            raise ValueError("No held-out row has a positive weight, so nothing can be combined.")
+        combiner = self._combiner(self._table)
+        if isinstance(combiner, Combiner):
+            return combiner.learn(self._table.take(rows))
+        return fit_meta_learner(combiner, self._table, rows, self._passed_through)
+
+    def _predict_matrix(self, X: Any, method: str) -> Array:
+        check_is_fitted(self)
+        outputs, columns = self._meta_inputs(X, self._combination.members)
+        if isinstance(self._combination, Pool):
+            return self._combination.combine(outputs)
+        return self._combination.combine(outputs, columns, method)
+
+    def _copy_with(self, **params: Any) -> Self:
+        """A fitted copy that shares this one's members."""
+        check_is_fitted(self)
+        twin = copy.copy(self)
+        vars(twin).update(params)
+        return twin
+
+    @property
+    def final_estimator_(self) -> Any:
+        """The fitted meta-learner, or the pool of weights that a built-in combiner found."""
+        check_is_fitted(self)
+        combination = self._combination
+        return combination if isinstance(combination, Pool) else combination.model.estimator
+
+    @property
+    def weights_(self) -> dict[str, float]:
+        """Weight by candidate name. Only the built-in combiners have one weight per candidate."""
+        check_is_fitted(self)
+        if not isinstance(self._combination, Pool):
+            raise AttributeError("A meta-learner has no weights_. See final_estimator_ instead.")
+        return dict(self._combination.weights_)
+
+    @property
+    def estimate_(self) -> Estimate:
+        """The expected score on new rows: `.metric`, `.value`, and `.low` to `.high` at 90%."""
+        check_is_fitted(self)
+        if self._estimate is None:
+            self._estimate = estimate_score(self._table, self._metric, self._cross_predict)
+        return self._estimate
+
+    def _cross_predict(self, train: Array, test: Array) -> Array:
+        X = self._passed_through
+        columns = None if X is None else _safe_indexing(X, test)
+        return self._combine_on(train).combine(self._table.take(test).predictions, columns)
+
+    def _as_given(self, values: Array, method: str) -> Any:
+        """Out-of-fold predictions shaped as scikit-learn shapes them, with the frame's index."""
+        is_flat = values.shape[1] == 1 or (values.shape[1] == 2 and method == "decision_function")
+        values = (values[:, -1] if is_flat else values).copy()
+        if self._index is None:
+            return values
+        if is_flat:
+            return pd.Series(values, self._index)
+        return pd.DataFrame(values, self._index, self.classes_)
+
+    def leaderboard(self) -> pd.DataFrame:
+        """One row per candidate, best first: its out-of-fold score, weight, cost and state."""
+        check_is_fitted(self)
+        board = pd.DataFrame(self._standings).set_index("name")
+        board.insert(1, "weight", pd.Series(getattr(self, "weights_", {}), dtype=float))
+        ascending = not self._greater_is_better
+        board = board.sort_values(["layer", "score"], ascending=[True, ascending], kind="stable")
+        if board["layer"].max() == 1:
+            del board["layer"]
+        return board.rename(columns={"score": self._metric_name})
+
+    def _use_metric(self, metric: Metric) -> None:
+        self._metric = metric
+        self._metric_name, self._greater_is_better = metric.name, metric.greater_is_better
+
+
+def _combiner_has(method: str, built_in: bool) -> Any:
+    def check(ensemble: Ensemble) -> bool:
+        chosen = getattr(ensemble, "final_estimator", None)
+        return (
+            built_in if chosen is None or isinstance(chosen, Combiner) else hasattr(chosen, method)
+        )
+
+    return available_if(check)
+
+
+class Classifier(ClassifierMixin, Ensemble):
+    def predict(self, X: Any) -> Array:
+        """The class of each row, in the labels given to `fit`."""
+        chosen = self._predict_matrix(X, "predict").argmax(axis=1)
+        labels: Array = np.asarray(self.classes_)[chosen]
+        return labels
+
+    @_combiner_has("predict_proba", built_in=True)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """One column per class, in the order of `classes_`."""
+        return self._predict_matrix(X, "predict_proba")
+
+    @_combiner_has("decision_function", built_in=False)  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Array:
+        """The meta-learner's decision values."""
+        values = self._predict_matrix(X, "decision_function")
+        return values[:, 1] if values.shape[1] == 2 else values
+
+
+class Regressor(RegressorMixin, Ensemble):
+    def predict(self, X: Any) -> Array:
+        """The value of each row."""
+        return self._predict_matrix(X, "predict")[:, 0]

@@ -1,0 +1,242 @@
+"""What stacks and blends of the user's own estimators share."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from outfold.arrays import Array
+from outfold.combiners.features import meta_features
+from outfold.combiners.meta_learner import default_meta_learner
+from outfold.combiners.nonnegative import NonNegative
+from outfold.combiners.pool import Combiner
+from outfold.estimators import members
+from outfold.estimators.base import Ensemble, Standing
+from outfold.execution.batch import run_all
+from outfold.execution.tasks import Task
+from outfold.folds import Fold, refit_fold
+from outfold.learners.contract import Dataset
+from outfold.learners.estimator import METHODS, EstimatorLearner, learner_for
+from outfold.metrics import ACCURACY, default_metric
+from outfold.oof import Bag, OutOfFold, gather
+from outfold.target import Target
+
+Learners = dict[str, EstimatorLearner]
+_FINAL = "final_estimator"
+
+
+class HandBuilt(Ensemble):
+    estimators: Any
+    final_estimator: Any
+    stack_method: str
+    passthrough: bool
+    n_jobs: int | None
+    verbose: int
+
+    def _fit_members(self, data: Dataset, layers: list[Learners], reserves: Learners) -> None:
+        """Call `_add_layer` once per layer."""
+        raise NotImplementedError
+
+    def _reserves(self) -> members.Layer:
+        return []
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any
+    ) -> Self:
+        """Fit the members, then the combiner on rows that they did not see.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, pandas or polars frame
+        y : one label or value per row
+        sample_weight : one weight per row, optional
+            For the members, the combiner and every score.
+        groups : one label per row, optional
+            No group is on both sides of a split.
+        **fit_params
+            ``member__parameter=value``. A value with one entry per row is cut to each fold's rows.
+        """
+        X = indexable(X)
+        target = self._begin_fit(X, y, sample_weight, groups)
+        validate_data(self, X, skip_check_array=True)
+        *layers, reserves = self._make_learners(target, fit_params)
+        self._passed_through = _own_copy(X) if self.passthrough else None
+        methods = {name: learner.method for name, learner in layers[-1].items()}
+        if not reserves:
+            self._combiner(OutOfFold({}, methods, target))
+        self._layers: list[dict[str, Bag]] = []
+        self._tables: list[OutOfFold] = []
+        self._standings = []
+        self._fit_members(Dataset(X, target), layers, reserves)
+        self._score_members()
+        self._fit_combiner()
+        return self
+
+    def _make_learners(self, target: Target, fit_params: dict[str, Any]) -> list[Learners]:
+        if self.stack_method not in ("auto", *METHODS):
+            raise ValueError(f"stack_method must be 'auto' or one of {METHODS}.")
+        groups = [*members.as_layers(self.estimators), self._reserves()]
+        names = [name for group in groups for name, _ in group]
+        members.check_names(names, self.get_params(deep=False))
+        routed = members.split_fit_params(fit_params, [*names, _FINAL])
+        self._final_fit_params = routed[_FINAL]
+        learners = [
+            {
+                name: learner_for(
+                    name,
+                    estimator,
+                    target,
+                    seed=self._seed,
+                    method=self.stack_method,
+                    fit_params=routed[name],
+                )
+                for name, estimator in group
+                if not (isinstance(estimator, str) and estimator == "drop")
+            }
+            for group in groups
+        ]
+        if not all(learners[:-1]):
+            raise ValueError("Every member of a layer is 'drop'. Keep at least one.")
+        return learners
+
+    def _add_layer(
+        self, data: Dataset, learners: Learners, folds: list[Fold], refit_on: Array | None = None
+    ) -> None:
+        ordered = folds[0].ordered
+        # Refits go first, as they are the longest fits.
+        plan = [] if refit_on is None else [(len(folds), refit_fold(refit_on, ordered))]
+        plan += enumerate(folds)
+        tasks = [
+            Task(name, n, learner, fold) for name, learner in learners.items() for n, fold in plan
+        ]
+        results = iter(run_all(tasks, data, self.n_jobs))
+        bags, predictions = {}, {}
+        for name in learners:
+            fits, seconds = zip(*(next(results) for _ in plan), strict=True)
+            bags[name] = Bag([fit.model for fit in (fits if refit_on is None else fits[:1])])
+            predictions[name] = gather(zip(folds, fits[-len(folds) :], strict=True), data.target)
+            layer = len(self._layers) + 1
+            self._standings.append(Standing(name, np.nan, len(fits), sum(seconds), layer=layer))
+            if self.verbose:
+                print(f"{name}: {len(fits)} fits in {sum(seconds):.2f} s", file=sys.stderr)
+        methods = {name: learner.method for name, learner in learners.items()}
+        self._layers.append(bags)
+        self._table = OutOfFold(predictions, methods, data.target, ordered)
+        self._tables.append(self._table)
+
+    def _score_members(self) -> None:
+        """Pick a metric that members and combiner can all be scored by, and score the members."""
+        target = self._table.target
+        methods = {method for table in self._tables for method in table.methods.values()}
+        has_probabilities = methods == {"predict_proba"} and hasattr(self, "predict_proba")
+        counts_votes = getattr(self.final_estimator, "voting", None) == "hard"
+        is_smooth = target.is_regression or (has_probabilities and not counts_votes)
+        self._use_metric(default_metric(target) if is_smooth else ACCURACY)
+        scores = {
+            name: self._metric.score(table.target, values)
+            for table in map(OutOfFold.usable, self._tables)
+            if len(table.target)
+            for name, values in table.predictions.items()
+        }
+        self._standings = [
+            replace(each, score=scores.get(each.name, np.nan)) for each in self._standings
+        ]
+
+    def _combiner(self, table: OutOfFold) -> Combiner | EstimatorLearner:
+        chosen, target = self.final_estimator, table.target
+        if chosen is None:
+            are_poolable = target.is_regression or set(table.methods.values()) == {"predict_proba"}
+            if are_poolable and self._passed_through is None:
+                return NonNegative()
+            chosen = default_meta_learner(target.is_regression, self._passed_through)
+        if isinstance(chosen, Combiner):
+            chosen.check(table.methods, target.is_regression)
+            return chosen
+        params = self._final_fit_params
+        return learner_for(_FINAL, chosen, target, seed=self._seed, fit_params=params)
+
+    def _meta_inputs(self, X: Any, members: list[str]) -> tuple[Mapping[str, Array], Any]:
+        X = features = indexable(X)
+        if getattr(X, "ndim", 2) == 1 and hasattr(self, "n_features_in_"):
+            raise ValueError("X is flat, but the model was fitted on a table. Reshape your data.")
+        validate_data(self, X, skip_check_array=True, reset=False)
+        columns = None if self._passed_through is None else X
+        for layer in self._layers[:-1]:
+            outputs = {name: bag.predict(features) for name, bag in layer.items()}
+            features = meta_features(outputs, self._table.target.classes, columns)
+        return {name: self._layers[-1][name].predict(features) for name in members}, columns
+
+    def recombine(self, final_estimator: Any = None) -> Self:
+        """A new fitted ensemble with another combiner. No member is fitted again."""
+        twin = self._copy_with(final_estimator=final_estimator, _final_fit_params={})
+        twin._score_members()
+        twin._fit_combiner()
+        return twin
+
+    @property
+    def oof_predictions_(self) -> dict[str, Any]:
+        """By member name, in input order. A row that was never held out is NaN."""
+        check_is_fitted(self)
+        return {
+            name: self._as_given(values, table.methods[name])
+            for table in self._tables
+            for name, values in table.predictions.items()
+        }
+
+    @property
+    def named_estimators_(self) -> dict[str, list[Any]]:
+        """By member name, the fitted copies that predict new rows."""
+        check_is_fitted(self)
+        bags: dict[str, Any] = {name: bag for layer in self._layers for name, bag in layer.items()}
+        return {name: [model.estimator for model in bag.models] for name, bag in bags.items()}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params: dict[str, Any] = super().get_params(deep)
+        for name, member in members.by_name(self.estimators).items() if deep else ():
+            params.setdefault(name, member)
+            if hasattr(member, "get_params") and not isinstance(member, type):
+                params |= {f"{name}__{key}": value for key, value in member.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        self.estimators = params.pop("estimators", self.estimators)
+        names = members.by_name(self.estimators).keys() & params.keys()
+        if names:
+            replacements = {name: params.pop(name) for name in names}
+            self.estimators = members.with_replaced(self.estimators, replacements)
+        super().set_params(**params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        parts = list(members.by_name(self.estimators).values())
+        if self.passthrough:
+            parts.append(self.final_estimator)
+        inputs = [get_tags(part).input_tags for part in parts if isinstance(part, BaseEstimator)]
+        for tag in ("sparse", "allow_nan", "string"):
+            setattr(tags.input_tags, tag, all(getattr(each, tag) for each in inputs))
+        for tag in ("positive_only", "pairwise"):
+            setattr(tags.input_tags, tag, any(getattr(each, tag) for each in inputs))
+        return tags
+
+
+def indexable(X: Any) -> Any:
+    """X in a form whose rows can be picked. Frames stay frames, and the members check the rest."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    if hasattr(X, "shape") or isinstance(X, list):
+        return X
+    if hasattr(X, "collect"):
+        raise TypeError("X is a lazy frame. Call .collect() on it first.")
+    return np.asarray(X)
+
+
+def _own_copy(X: Any) -> Any:
+    """`recombine` and `estimate_` read X again later, when the caller may have changed it."""
+    return X.copy() if hasattr(X, "copy") else X

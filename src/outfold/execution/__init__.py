@@ -1,0 +1,1 @@
+"""The fold loop, and the threads and processes that run it."""

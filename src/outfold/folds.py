@@ -1,0 +1,132 @@
+"""Splitting rows into those that fit a model and those that it is judged on."""
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+
+from outfold.arrays import NO_ROWS, Array
+from outfold.target import Target
+
+# StratifiedGroupKFold loops over groups in Python. With this many, chance balances the classes.
+_MOST_GROUPS_TO_STRATIFY = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Row numbers. `ordered` says that later training rows come later in time."""
+
+    train: Array
+    held_out: Array
+    ordered: bool = False
+
+    def restricted_to(self, allowed: Array) -> "Fold":
+        train, held_out = self.train, self.held_out
+        return Fold(train[allowed[train]], held_out[allowed[held_out]], self.ordered)
+
+
+def refit_fold(rows: Array, ordered: bool = False) -> Fold:
+    return Fold(rows, NO_ROWS, ordered)
+
+
+def make_folds(cv: Any, X: Any, target: Target, seed: Any) -> list[Fold]:
+    """Turn a number of folds, a splitter or index lists into folds that cannot leak."""
+    if isinstance(cv, str):
+        raise ValueError(
+            f"cv={cv!r} is not offered: the combiner must learn from rows that the members have "
+            "not seen. Give a number of folds or a splitter. To combine fitted models, wrap them "
+            "in FrozenEstimator and fit a blend on fresh rows."
+        )
+    if cv is None or isinstance(cv, Integral):
+        cv = _shuffled_splitter(5 if cv is None else int(cv), target, seed)
+    with warnings.catch_warnings():
+        # A class may be missing from a fold, and ignored groups are checked below.
+        warnings.filterwarnings("ignore", "The least populated class|The groups parameter is")
+        splits = list(model_selection.check_cv(cv).split(X, target.labels, target.groups))
+    if not splits:
+        raise ValueError("cv gave no splits. If it is a generator, it is used up: pass a list.")
+    rows = np.arange(len(target))
+    try:
+        folds = [Fold(rows[train], rows[held_out]) for train, held_out in splits]
+    except IndexError as error:
+        raise ValueError(f"cv must give positions among {len(rows)} rows: {error}") from None
+    for number, fold in enumerate(folds, 1):
+        _check_separate(fold, target, number)
+    ordered = _moves_forward(folds, len(target))
+    return [Fold(fold.train, fold.held_out, ordered) for fold in folds]
+
+
+def holdout_fold(rows: Array, target: Target, fraction: float, seed: Any) -> Fold:
+    """Split `rows` as `train_test_split` does: stratified for classes, whole groups apart."""
+    part = target.take(rows)
+    if part.groups is not None:
+        splitter = model_selection.GroupShuffleSplit(1, test_size=fraction, random_state=seed)
+        train, held_out = next(splitter.split(rows, groups=part.groups))
+        return Fold(rows[train], rows[held_out])
+    alone = np.zeros(len(rows), dtype=bool)
+    if not part.is_regression:
+        # A class with one row cannot be stratified; it stays with the members.
+        alone = np.bincount(part.values)[part.values] == 1
+    strata = None if part.is_regression else part.values[~alone]
+    train, held_out = model_selection.train_test_split(
+        rows[~alone], test_size=fraction, random_state=seed, stratify=strata
+    )
+    return Fold(np.concatenate([train, rows[alone]]), held_out)
+
+
+def deal_rows(target: Target, n_parts: int, seed: int = 0) -> Array:
+    """Give each row a part number, keeping groups whole or else classes even."""
+    random = np.random.default_rng(seed)
+    if target.groups is not None:
+        groups, group_of_row = np.unique(target.groups, return_inverse=True)
+        return random.permutation(len(groups))[group_of_row] % n_parts
+    order = random.permutation(len(target))
+    if not target.is_regression:
+        order = order[np.argsort(target.values[order], kind="stable")]
+    parts = np.empty(len(target), dtype=np.intp)
+    parts[order] = np.arange(len(target)) % n_parts
+    return parts
+
+
+def _shuffled_splitter(n_folds: int, target: Target, seed: Any) -> Any:
+    if target.groups is None:
+        can_stratify = not target.is_regression and np.bincount(target.values).max() >= n_folds
+        kind = model_selection.StratifiedKFold if can_stratify else model_selection.KFold
+    elif target.is_regression or target.groups.max() > _MOST_GROUPS_TO_STRATIFY:
+        kind = model_selection.GroupKFold
+    else:
+        kind = model_selection.StratifiedGroupKFold
+    return kind(n_folds, shuffle=True, random_state=seed)
+
+
+def _check_separate(fold: Fold, target: Target, number: int) -> None:
+    if not len(fold.train) or not len(fold.held_out):
+        raise ValueError(
+            f"Fold {number} has no training rows or no held-out rows. Use fewer folds."
+        )
+    if np.isin(fold.held_out, fold.train).any():
+        raise ValueError(
+            f"Fold {number} holds out rows that it also trains on, so the combiner would learn "
+            "from in-fold predictions. Make the two sides of each split disjoint."
+        )
+    groups = target.groups
+    if groups is not None and np.isin(groups[fold.held_out], groups[fold.train]).any():
+        raise ValueError(
+            f"Fold {number} has rows of one group on both sides, because this cv ignores groups. "
+            "Give a number of folds, or a splitter such as GroupKFold."
+        )
+
+
+def _moves_forward(folds: list[Fold], n_rows: int) -> bool:
+    """Whether these are splits in time order, even if the rows are not sorted by time."""
+    if all(fold.train.max() < fold.held_out.min() for fold in folds):
+        return True
+    trained_on, held_out = np.zeros((2, n_rows), dtype=bool)
+    for fold in folds:
+        if trained_on[fold.held_out].any():
+            return False
+        trained_on[fold.train] = held_out[fold.held_out] = True
+    return bool((trained_on & held_out).any())

@@ -1,0 +1,127 @@
+"""What the built-in learners share: their rows, their output scale, and honest stopping."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
+
+import numpy as np
+
+from outfold.arrays import Array, sample_rows, softmax
+from outfold.columns.table import Table
+from outfold.folds import Fold, deal_rows
+from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
+from outfold.metrics import default_metric
+from outfold.target import Target
+
+_N_BLOCKS = 8
+_LEAST_GAIN = 5e-4
+
+
+class Checkpoints:
+    """Chooses a round, an epoch or a penalty on held-out rows without flattering them.
+
+    The model keeps the checkpoint that is best on all held-out rows. Each block of those rows is
+    reported with the predictions of the checkpoint that is best on the other blocks. A refit has
+    no held-out rows, and keeps the last checkpoint up to `stop_at`.
+    """
+
+    def __init__(self, table: Table, target: Target, stop_at: float | None) -> None:
+        self.table, self._target, self.stop_at = table, target, stop_at
+        self.predictions = np.full((len(target), target.width), np.nan)
+        self.best = self.last = self._milestone_at = 0.0
+        self._blocks = deal_rows(target, _N_BLOCKS)
+        self._lowest = self._milestone = np.inf
+        self._lowest_elsewhere = np.full(_N_BLOCKS, np.inf)
+
+    def offer(self, position: float, predict: Callable[[], Array]) -> bool:
+        """Whether the model should keep this checkpoint. Positions must rise."""
+        self.last = position
+        if not len(self._target):
+            is_best = self.stop_at is None or position <= self.stop_at or not self.best
+        else:
+            predictions, target = predict(), self._target
+            losses = default_metric(target).per_row(target.values, predictions)
+            if target.weights is not None:
+                losses *= target.weights
+            by_block = np.bincount(self._blocks, losses, _N_BLOCKS)
+            total = by_block.sum()
+            improved = total - by_block <= self._lowest_elsewhere
+            self._lowest_elsewhere[improved] = (total - by_block)[improved]
+            np.copyto(self.predictions, predictions, where=improved[self._blocks, None])
+            is_best = total < self._lowest
+            if total < self._milestone * (1 - _LEAST_GAIN):
+                self._milestone, self._milestone_at = total, position
+            self._lowest = min(self._lowest, total)
+        self.best = position if is_best else self.best
+        return bool(is_best)
+
+    def has_stalled(self, patience: float) -> bool:
+        if not len(self._target):
+            return self.stop_at is not None and self.last >= self.stop_at
+        return self.last - self._milestone_at >= patience
+
+
+@dataclass
+class Link:
+    """From a learner's raw scores to predictions: a softmax, or the target's own scale."""
+
+    centre: float
+    spread: float
+    is_regression: bool
+
+    @classmethod
+    def of(cls, target: Target) -> Self:
+        if target.is_regression:
+            return cls(float(target.baseline()[0]), target.spread(), True)
+        return cls(0.0, 1.0, False)
+
+    def goal(self, target: Target) -> Array:
+        """What to fit: one-hot classes, or standardised values."""
+        return ((target.matrix() - self.centre) / self.spread).astype(np.float32)
+
+    def rescale(self, values: Array) -> Array:
+        return values.astype(float) * self.spread + self.centre
+
+    def apply(self, scores: Array) -> Array:
+        return self.rescale(scores) if self.is_regression else softmax(scores.astype(float))
+
+
+@dataclass
+class Job:
+    """One fold as a built-in learner gets it. It may note facts about the fit in `learnt`."""
+
+    table: Table
+    target: Target
+    checkpoints: Checkpoints
+    allowance: Allowance
+    seed: int
+    learnt: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltIn:
+    """Settings of a built-in learner. Its fitted model is a dataclass of plain data."""
+
+    seed: int = 0
+    most_rows: int | None = None
+    stop_at: float | None = None
+    foreign: ClassVar[bool] = False
+
+    def train(self, job: Job) -> Model:
+        """Fit within `job.allowance`, offering at least one checkpoint."""
+        raise NotImplementedError
+
+    def fit(self, data: Dataset, fold: Fold, allowance: Allowance) -> FoldFit:
+        rows = fold.train
+        if self.most_rows is not None and len(rows) > self.most_rows:
+            latest = slice(-self.most_rows, None)
+            rows = rows[
+                latest if fold.ordered else sample_rows(len(rows), self.most_rows, self.seed)
+            ]
+        table, target = data.features, data.target
+        checkpoints = Checkpoints(
+            table.take(fold.held_out), target.take(fold.held_out), self.stop_at
+        )
+        job = Job(table.take(rows), target.take(rows), checkpoints, allowance, self.seed)
+        model = self.train(job)
+        return FoldFit(model, checkpoints.predictions, {"best": checkpoints.best, **job.learnt})

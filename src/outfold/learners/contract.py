@@ -1,0 +1,63 @@
+"""The one contract that built-in learners and users' estimators meet."""
+
+import math
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
+
+from outfold.arrays import Array
+from outfold.folds import Fold
+from outfold.target import Target
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`features` is the user's own X for a hand-built stack, and a `Table` in a search."""
+
+    features: Any
+    target: Target
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What one fit may use. `threads=None` leaves an estimator's own setting alone."""
+
+    seconds: float = math.inf
+    threads: int | None = 1
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    started: float = field(default_factory=time.perf_counter)
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+    def spent(self) -> float:
+        """The share of the time that is gone. It stays 0 without a limit."""
+        if self.cancelled.is_set():
+            return math.inf
+        return self.elapsed() / self.seconds
+
+    def is_over(self) -> bool:
+        return self.spent() >= 1
+
+
+class Model(Protocol):
+    def predict(self, features: Any) -> Array:
+        """One row per input row; one column per class, or one column of values."""
+
+
+@dataclass
+class FoldFit:
+    """`learnt` holds numbers that a refit or a later candidate can use, such as boosting rounds."""
+
+    model: Model
+    held_out: Array
+    learnt: dict[str, float] = field(default_factory=dict)
+
+
+class Learner(Protocol):
+    # A foreign learner runs other people's code: it may hang, crash, or not be thread-safe.
+    foreign: ClassVar[bool]
+
+    def fit(self, data: Dataset, fold: Fold, allowance: Allowance) -> FoldFit:
+        """Fit on `fold.train` and predict `fold.held_out`, which is empty for a refit."""

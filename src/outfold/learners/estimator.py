@@ -1,0 +1,177 @@
+"""A user's scikit-learn estimator as a learner."""
+
+import copy
+import zlib
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.utils import _safe_indexing, get_tags
+
+from outfold.arrays import Array, count_rows, one_hot
+from outfold.folds import Fold
+from outfold.learners import early_stopping, inspection
+from outfold.learners.contract import Allowance, Dataset, FoldFit
+from outfold.target import Target
+
+METHODS = ("predict_proba", "decision_function", "predict")
+
+
+@dataclass
+class EstimatorModel:
+    """A fitted estimator whose outputs line up with all of the target's classes.
+
+    It was shown `labels[i]` for the class at position `seen[i]`; a fold can lack some classes.
+    """
+
+    estimator: Any
+    method: str
+    width: int
+    seen: Array | None = None
+    labels: Array | None = None
+    kernel_columns: Array | None = None
+
+    def predict(self, features: Any, method: str | None = None) -> Array:
+        method = method or self.method
+        if self.kernel_columns is not None:
+            features = _safe_indexing(features, self.kernel_columns, axis=1)
+        n_rows = count_rows(features)
+        if self.seen is None or self.labels is None:
+            return np.asarray(self.estimator.predict(features), dtype=float).reshape(n_rows, 1)
+        if len(self.seen) == 1:
+            return one_hot(np.repeat(self.seen, n_rows), self.width)
+        output = np.asarray(getattr(self.estimator, method)(features))
+        if method == "predict":
+            return one_hot(self.seen[np.searchsorted(self.labels, output.ravel())], self.width)
+        if output.ndim == 1:
+            output = np.column_stack([-output, output])
+        if output.shape[1] != len(self.seen):
+            raise ValueError(
+                f"{method} gave {output.shape[1]} columns for {len(self.seen)} classes"
+            )
+        aligned = np.zeros((n_rows, self.width))
+        if method == "decision_function":
+            aligned[:] = output.min(axis=1, keepdims=True) - 1
+        aligned[:, self.seen] = output
+        return aligned
+
+    def own_labels(self, target: Target) -> Array:
+        """The target as this estimator knows it."""
+        if self.seen is None or not inspection.needs_dense_labels(self.estimator):
+            return target.labels
+        positions = np.full(self.width, -1)
+        positions[self.seen] = np.arange(len(self.seen))
+        return positions[target.values]
+
+
+@dataclass(frozen=True)
+class EstimatorLearner:
+    """Fit parameters with one entry per row are cut to each fold's rows."""
+
+    estimator: Any
+    method: str
+    fit_params: dict[str, Any] = field(default_factory=dict)
+    foreign: ClassVar[bool] = True
+
+    def fit(self, data: Dataset, fold: Fold, allowance: Allowance) -> FoldFit:
+        model = self._unfitted_model(data.target, fold)
+        labels = model.own_labels(data.target)
+
+        def features_of(rows: Array) -> Any:
+            part = _safe_indexing(data.features, rows)
+            columns = model.kernel_columns
+            return part if columns is None else _safe_indexing(part, columns, axis=1)
+
+        def params_of(rows: Array) -> dict[str, Any]:
+            return {
+                key: _safe_indexing(value, rows)
+                if _has_rows(value, len(data.target))
+                else copy.deepcopy(value)
+                for key, value in self.fit_params.items()
+            }
+
+        estimator = model.estimator
+        with inspection.limited_threads(estimator, allowance.threads):
+            if model.seen is not None and len(model.seen) == 1:
+                # Most classifiers refuse one class, and none could learn more than this.
+                model.estimator = DummyClassifier().fit(fold.train, labels[fold.train])
+            elif early_stopping.is_wanted(estimator, self.fit_params):
+                train, watched = (
+                    (features_of(rows), labels[rows], params_of(rows))
+                    for rows in early_stopping.split(fold, data.target)
+                )
+                early_stopping.fit(estimator, train, watched)
+            else:
+                estimator.fit(features_of(fold.train), labels[fold.train], **params_of(fold.train))
+            if not len(fold.held_out):
+                return FoldFit(model, np.empty((0, model.width)))
+            return FoldFit(model, model.predict(_safe_indexing(data.features, fold.held_out)))
+
+    def _unfitted_model(self, target: Target, fold: Fold) -> EstimatorModel:
+        model = EstimatorModel(clone(self.estimator), self.method, target.width)
+        if (
+            hasattr(self.estimator, "__sklearn_tags__")
+            and get_tags(self.estimator).input_tags.pairwise
+        ):
+            model.kernel_columns = fold.train
+        if target.classes is not None:
+            model.seen = np.unique(target.values[fold.train])
+            if inspection.is_frozen(self.estimator):
+                model.seen = _frozen_classes(self.estimator, target.classes)
+            dense = inspection.needs_dense_labels(self.estimator)
+            model.labels = np.arange(len(model.seen)) if dense else target.classes[model.seen]
+        return model
+
+
+def learner_for(
+    name: str,
+    estimator: Any,
+    target: Target,
+    *,
+    seed: int,
+    method: str = "auto",
+    fit_params: dict[str, Any] | None = None,
+) -> EstimatorLearner:
+    """Check that an estimator can do what will be asked of it, then seed it and route its weights."""
+    inspection.check_is_estimator(name, estimator, target.is_regression)
+    offered = ["predict"] if target.is_regression else METHODS if method == "auto" else [method]
+    found = next((each for each in offered if hasattr(estimator, each)), None)
+    if found is None:
+        raise ValueError(f"{name!r} has no {offered[-1]} method. Try stack_method='auto'.")
+    params = dict(fit_params or {})
+    if inspection.is_frozen(estimator):
+        return EstimatorLearner(estimator, found)
+    if target.weights is not None:
+        key = inspection.route_to_last_step(estimator, "sample_weight", or_any_keyword=True)
+        if key is None:
+            raise ValueError(
+                f"{name!r} cannot take sample_weight: its fit method has no such parameter. "
+                "Replace it, or fit without weights."
+            )
+        params.setdefault(key, target.weights)
+    if target.groups is not None and (key := inspection.route_to_last_step(estimator, "groups")):
+        params.setdefault(key, target.groups)
+    estimator = clone(estimator)
+    # Seeds follow names, so copies of one model differ and a new member changes no other.
+    unseeded = {
+        key: zlib.crc32(f"{seed} {name} {key}".encode()) >> 1
+        for key, value in estimator.get_params().items()
+        if key.rpartition("__")[2] == "random_state" and value is None
+    }
+    return EstimatorLearner(
+        estimator.set_params(**unseeded) if unseeded else estimator, found, params
+    )
+
+
+def _has_rows(value: Any, n_rows: int) -> bool:
+    is_column = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
+    return is_column and count_rows(value) == n_rows
+
+
+def _frozen_classes(estimator: Any, classes: Array) -> Array:
+    known = np.asarray(estimator.classes_)
+    if not np.isin(known, classes).all():
+        raise ValueError(f"it was fitted on classes {known.tolist()}, but y has {classes.tolist()}")
+    return np.searchsorted(classes, known)

@@ -1,0 +1,121 @@
+"""Extremely randomised trees, grown by scikit-learn and kept as arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
+
+from outfold.arrays import Array
+from outfold.columns.dense import DenseInputs, fit_dense_inputs
+from outfold.columns.table import Table
+from outfold.learners.builtin import BuiltIn, Job, Link
+
+_MOST_PATHS_AT_ONCE = 60_000
+_MOST_LEAF_CELLS = 20_000_000
+
+
+@dataclass
+class ForestModel:
+    """All trees' splits in one list. A child or root below 0 is the leaf at `~child`."""
+
+    inputs: DenseInputs
+    roots: Array
+    columns: Array
+    thresholds: Array
+    children: Array  # left and right, interleaved
+    leaves: Array
+    prior: Array  # counts as one more tree, so that no class is impossible
+    link: Link
+
+    def predict(self, features: Table) -> Array:
+        matrix = self.inputs.encode(features)
+        total = np.zeros((len(matrix), self.leaves.shape[1]))
+        # A few trees at a time stay in the cache; for a few rows, all go at once.
+        step = max(1, _MOST_PATHS_AT_ONCE // max(len(matrix), 1))
+        for start in range(0, len(self.roots), step):
+            leaves = self._descend(matrix, self.roots[start : start + step])
+            total += self.leaves[leaves].sum(axis=0, dtype=float)
+        return self.finish(total)
+
+    def finish(self, total: Array) -> Array:
+        return self.link.rescale((total + self.prior) / (len(self.roots) + self.prior.sum()))
+
+    def _descend(self, matrix: Array, roots: Array) -> Array:
+        cells, (n_rows, width) = matrix.ravel(), matrix.shape
+        nodes = np.repeat(roots, n_rows)
+        reached = np.empty_like(nodes)
+        paths = np.arange(len(nodes))
+        row_starts = paths % max(n_rows, 1) * width
+        while len(nodes):
+            if nodes.min() < 0:
+                reached[paths] = nodes
+                moving = np.flatnonzero(nodes >= 0)
+                nodes, paths, row_starts = nodes[moving], paths[moving], row_starts[moving]
+            goes_right = cells.take(row_starts + self.columns.take(nodes)) > self.thresholds.take(
+                nodes
+            )
+            nodes = self.children.take(2 * nodes + goes_right)
+        return ~reached.reshape(len(roots), n_rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forest(BuiltIn):
+    n_trees: int = 40
+    column_share: float = 0.5
+    fewest_in_leaf: int = 1
+
+    def train(self, job: Job) -> ForestModel:
+        target, link = job.target, Link.of(job.target)
+        inputs, matrix = fit_dense_inputs(
+            job.table, target, seed=job.seed, most_levels=8, most_numbers=200
+        )
+        held_out = inputs.encode(job.checkpoints.table)
+        matrix = np.asfortranarray(matrix)
+        labels = link.goal(target)[:, 0] if target.is_regression else target.values
+        kind = ExtraTreeRegressor if target.is_regression else ExtraTreeClassifier
+        crowding = -(-len(matrix) * target.width * self.n_trees // _MOST_LEAF_CELLS)
+        random = np.random.RandomState(job.seed)
+        total = np.zeros((len(held_out), target.width))
+        trees: list[tuple[Array, ...]] = []
+        n_splits = n_leaves = 0
+        setup = job.allowance.spent()
+        while len(trees) < self.n_trees:
+            tree = kind(
+                max_features=self.column_share,
+                min_samples_leaf=max(self.fewest_in_leaf, crowding),
+                random_state=random,
+            )
+            with config_context(skip_parameter_validation=True):
+                tree.fit(matrix, labels, target.weights, check_input=False)
+            values = np.zeros((tree.tree_.node_count, target.width), np.float32)
+            values[:, getattr(tree, "classes_", [0])] = tree.tree_.value[:, 0]
+            total += values[tree.apply(held_out, check_input=False)]
+            trees.append(_flatten(tree.tree_, values, n_splits, n_leaves))
+            n_splits, n_leaves = n_splits + len(trees[-1][1]), n_leaves + len(trees[-1][4])
+            spent = job.allowance.spent()
+            if spent + (spent - setup) / len(trees) >= 1:
+                break
+        prior = np.zeros(1) if target.is_regression else target.baseline() / 4
+        roots, columns, thresholds, children, leaves = map(np.concatenate, zip(*trees, strict=True))
+        model = ForestModel(inputs, roots, columns, thresholds, children, leaves, prior, link)
+        job.checkpoints.offer(len(trees), lambda: model.finish(total))
+        return model
+
+
+def _flatten(tree: Any, values: Array, first_split: int, first_leaf: int) -> tuple[Array, ...]:
+    splits = tree.children_left >= 0
+    numbers = np.where(
+        splits, first_split + splits.cumsum() - 1, ~(first_leaf + (~splits).cumsum() - 1)
+    )
+    numbers = numbers.astype(np.int32)
+    children = np.column_stack([tree.children_left[splits], tree.children_right[splits]])
+    exact = tree.threshold[splits]
+    thresholds = exact.astype(np.float32)
+    # Rounded down, a float32 threshold splits float32 inputs exactly as the float64 one did.
+    thresholds = np.where(
+        thresholds > exact, np.nextafter(thresholds, np.float32(-np.inf)), thresholds
+    )
+    columns = tree.feature[splits].astype(np.int32)
+    return numbers[:1], columns, thresholds, numbers[children.ravel()], values[~splits]

@@ -1,0 +1,77 @@
+"""What a user's estimator is, and what its `fit` accepts."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sklearn.base import is_classifier, is_regressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+# These use every core unless told otherwise, whatever limit OpenMP has been given.
+_THREAD_PARAMETER = {"lightgbm": "n_jobs", "catboost": "thread_count"}
+
+
+def check_is_estimator(name: str, estimator: Any, for_regression: bool) -> None:
+    if isinstance(estimator, type):
+        raise TypeError(f"{name!r} is a class. Pass an instance: {estimator.__name__}().")
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
+        raise TypeError(f"{name!r} is not a scikit-learn estimator: it needs fit and get_params.")
+    is_wrong_kind = is_classifier if for_regression else is_regressor
+    if hasattr(estimator, "__sklearn_tags__") and is_wrong_kind(estimator):
+        have, need = ("classifier", "regressor") if for_regression else ("regressor", "classifier")
+        raise ValueError(f"{name!r} is a {have}, but this ensemble needs a {need}.")
+
+
+def is_frozen(estimator: Any) -> bool:
+    return isinstance(last_step(estimator)[1], FrozenEstimator)
+
+
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """The estimator at the end of any pipelines, and the prefix of its fit parameters."""
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return prefix, estimator
+
+
+def route_to_last_step(estimator: Any, name: str, or_any_keyword: bool = False) -> str | None:
+    """The keyword that hands `name` to the last step's `fit`, or None if it is not accepted."""
+    prefix, step = last_step(estimator)
+    parameters = inspect.signature(step.fit).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return prefix + name if name in parameters or (or_any_keyword and takes_any) else None
+
+
+def needs_dense_labels(estimator: Any) -> bool:
+    """XGBoost accepts only the labels 0 to k-1."""
+    return any("xgboost" in _libraries(part) for part in _parts(estimator))
+
+
+@contextmanager
+def limited_threads(estimator: Any, threads: int | None) -> Iterator[None]:
+    """Hold an estimator to its share of the cores, then give it its own settings back."""
+    changed = []
+    for part in _parts(estimator) if threads is not None else []:
+        settings = part.get_params(deep=False)
+        named = [_THREAD_PARAMETER[name] for name in _libraries(part) & _THREAD_PARAMETER.keys()]
+        if named or settings.get("n_jobs") not in (None, 1):
+            key = named[0] if named else "n_jobs"
+            part.set_params(**{key: threads})
+            # CatBoost refuses new settings once it is fitted.
+            if key == "n_jobs":
+                changed.append((part, settings[key]))
+    yield
+    for part, n_jobs in changed:
+        part.set_params(n_jobs=n_jobs)
+
+
+def _parts(estimator: Any) -> list[Any]:
+    nested = [estimator, *estimator.get_params().values()]
+    return [part for part in nested if hasattr(part, "get_params") and not isinstance(part, type)]
+
+
+def _libraries(part: Any) -> set[str]:
+    return {ancestor.__module__.partition(".")[0] for ancestor in type(part).__mro__}

@@ -1,0 +1,156 @@
+"""Kernel ridge regression with a learnt length scale per column.
+
+Up to `cell_rows` rows it is exact. A larger table is cut into overlapping cells with an exact model
+in each, which keeps the cost linear in the rows and still uses the nearest of them.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from outfold.arrays import Array, softmax
+from outfold.columns.dense import DenseInputs, fit_dense_inputs
+from outfold.columns.table import Table
+from outfold.learners import matern
+from outfold.learners.builtin import BuiltIn, Job, Link
+
+_OVERLAP = 0.05
+_ROWS_AT_ONCE = 256
+# A class's fitted indicator becomes a probability through a soft floor and a power.
+_SOFTNESS_AND_POWER = list(product((0.02, 0.05, 0.1, 0.2), (0.7, 1.0, 1.4, 2.0, 3.0)))
+
+
+@dataclass
+class Cell:
+    """Rows' `points` relative to `centre`, their dual weights, and the cell's mean goal."""
+
+    centre: Array
+    points: Array
+    dual: Array
+    level: Array
+
+    def predict(self, points: Array) -> Array:
+        # In float64, as the dual weights nearly cancel and a row must not depend on its batch.
+        known, dual = self.points.astype(float), self.dual.astype(float)
+        chunks = np.array_split(
+            points.astype(float) - self.centre, len(points) // _ROWS_AT_ONCE + 1
+        )
+        return np.vstack([matern.kernel(chunk, known) @ dual for chunk in chunks]) + self.level
+
+
+@dataclass
+class Cut:
+    direction: Array
+    threshold: float
+    below: "Cut | Cell"
+    above: "Cut | Cell"
+
+    def predict(self, points: Array) -> Array:
+        is_above = points.astype(float) @ self.direction > self.threshold
+        sides = [(self.below, ~is_above), (self.above, is_above)]
+        parts = [side.predict(points[rows]) for side, rows in sides if rows.any()]
+        return np.vstack(parts)[np.argsort(np.argsort(is_above, kind="stable"))]
+
+
+@dataclass
+class KernelModel:
+    inputs: DenseInputs
+    scales: Array
+    root: Cut | Cell
+    link: Link
+    softness: float = 0.05
+    power: float = 1.0
+
+    def predict(self, features: Table) -> Array:
+        return self.finish(self.fitted_goal(features))
+
+    def fitted_goal(self, features: Table) -> Array:
+        return self.root.predict(self.inputs.encode(features) * self.scales)
+
+    def finish(self, goal: Array) -> Array:
+        if self.link.is_regression:
+            return self.link.rescale(goal)
+        return softmax(self.power * np.log(np.logaddexp(0, goal / self.softness) + 1e-12))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel(BuiltIn):
+    cell_rows: int = 3000
+    n_steps: int = 20
+    batch_size: int = 400
+    n_ramps: int = 0
+    most_numbers: int = 200
+    pool: int = 0
+    prior: float = 1.0
+    rate: float = 0.25
+
+    def train(self, job: Job) -> KernelModel:
+        link, random = Link.of(job.target), np.random.default_rng(job.seed)
+        inputs, matrix = fit_dense_inputs(
+            job.table,
+            job.target,
+            seed=job.seed,
+            most_numbers=self.most_numbers,
+            n_ramps=self.n_ramps,
+        )
+        goal = link.goal(job.target)
+        centred = goal - goal.mean(axis=0)
+        scales, noise = matern.learn_scales(
+            matrix,
+            centred[:, 1:] if job.target.width == 2 else centred,
+            inputs.sources(),
+            n_steps=self.n_steps,
+            batch_size=self.batch_size,
+            random=random,
+            allowance=job.allowance,
+            pool=self.pool,
+            prior=self.prior,
+            rate=self.rate,
+        )
+        matrix *= scales
+        row_noise = noise / np.clip(job.target.unit_weights, 1e-6, None)
+
+        def grow(rows: Array) -> Cut | Cell:
+            points = matrix[rows]
+            if len(rows) <= self.cell_rows:
+                return _fit_cell(points, goal[rows], row_noise[rows], job)
+            direction = _wide_direction(points, random)
+            along = points @ direction
+            order = np.argsort(along, kind="stable")
+            half = int(len(rows) * (0.5 + _OVERLAP))
+            below, above = (rows[np.sort(side)] for side in (order[:half], order[-half:]))
+            return Cut(direction, float(np.median(along)), grow(below), grow(above))
+
+        model = KernelModel(inputs, scales, grow(random.permutation(len(matrix))), link)
+        self._calibrate(model, job)
+        return model
+
+    def _calibrate(self, model: KernelModel, job: Job) -> None:
+        checkpoints = job.checkpoints
+        goal = model.fitted_goal(checkpoints.table) if len(checkpoints.table) else np.empty(0)
+        options = _SOFTNESS_AND_POWER[:1] if job.target.is_regression else _SOFTNESS_AND_POWER
+        for position, (model.softness, model.power) in enumerate(options, 1):
+            checkpoints.offer(position, lambda: model.finish(goal))
+        model.softness, model.power = options[int(checkpoints.best) - 1]
+
+
+def _fit_cell(points: Array, goal: Array, noise: Array, job: Job) -> Cell:
+    centre, level = points.mean(axis=0), np.average(goal, axis=0, weights=1 / noise)
+    points, residuals = points - centre, (goal - level).astype(np.float32)
+    while True:
+        try:
+            dual = matern.solve(points, residuals, noise, job.allowance)
+            return Cell(centre, points[: len(dual)], dual, level)
+        except np.linalg.LinAlgError:  # rounding error outweighed the noise
+            noise = noise * 10
+
+
+def _wide_direction(points: Array, random: np.random.Generator) -> Array:
+    """Two power iterations from a random start: wide, yet different in each fold's model."""
+    sample = points[:2000] - points[:2000].mean(axis=0)
+    direction = random.normal(size=points.shape[1])
+    for _ in range(2):
+        direction = sample.T @ (sample @ direction)
+        direction /= np.linalg.norm(direction) + 1e-30
+    return direction

@@ -1,0 +1,128 @@
+"""Ridge and logistic regression."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from outfold.arrays import Array, softmax
+from outfold.columns.dense import DenseInputs, fit_dense_inputs
+from outfold.columns.table import Table
+from outfold.learners.builtin import BuiltIn, Job, Link
+
+PENALTIES = (1000.0, 100.0, 20.0, 4.0, 1.0, 0.2, 0.03, 0.003)
+_MOST_ITERATIONS = 40
+# Sparse columns are small and many, and need a lighter penalty than standardised ones.
+_SPARSE_GAIN = 4.0
+
+
+@dataclass
+class LinearModel:
+    inputs: DenseInputs
+    coefficients: Array  # dense inputs, then sparse ones
+    intercept: Array
+    link: Link
+
+    def predict(self, features: Table) -> Array:
+        dense = self.inputs.encode(features)
+        return self.link.apply(_product(dense, features.sparse, self.coefficients) + self.intercept)
+
+
+def _product(dense: Array, sparse: Any, coefficients: Array) -> Array:
+    scores: Array = dense @ coefficients[: dense.shape[1]]
+    if sparse is not None:
+        scores += sparse @ (_SPARSE_GAIN * coefficients[dense.shape[1] :])
+    return scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear(BuiltIn):
+    """Walks from a heavy penalty to a light one, and keeps the best."""
+
+    n_ramps: int = 0
+    most_numbers: int = 2000
+
+    def train(self, job: Job) -> LinearModel:
+        inputs, dense = fit_dense_inputs(
+            job.table,
+            job.target,
+            seed=job.seed,
+            n_ramps=self.n_ramps,
+            most_numbers=self.most_numbers,
+        )
+        link, held_out = Link.of(job.target), job.checkpoints.table
+        problem = _Problem(dense, job, link)
+        held_out_dense = inputs.encode(held_out)
+        for position, penalty in enumerate(PENALTIES, 1):
+            coefficients, intercept = problem.solve(penalty)
+            scores = _product(held_out_dense, held_out.sparse, coefficients) + intercept
+            if job.checkpoints.offer(position, lambda: link.apply(scores)) or position == 1:  # noqa: B023
+                model = LinearModel(inputs, coefficients, intercept, link)
+            if job.checkpoints.has_stalled(2) or job.allowance.is_over():
+                break
+        return model
+
+
+class _Problem:
+    """Penalised squared error or cross-entropy, each solution starting from the one before."""
+
+    def __init__(self, dense: Array, job: Job, link: Link) -> None:
+        self._mean = dense.mean(axis=0)
+        dense -= self._mean
+        self._dense, self._sparse, self._allowance = dense, job.table.sparse, job.allowance
+        self._is_regression = link.is_regression
+        # Outputs by rows, as sums over a short last axis are slow.
+        self._goal = np.ascontiguousarray(link.goal(job.target).T)
+        self._weights = job.target.unit_weights.astype(np.float32)
+        variances = [np.einsum("rc,rc->c", dense, dense)]
+        if self._sparse is not None:
+            variances.append(
+                _SPARSE_GAIN**2 * np.asarray(self._sparse.power(2).sum(axis=0)).ravel()
+            )
+        curvature = 1 if link.is_regression else 0.2 / np.sqrt(job.target.width)
+        self._curvature = curvature * np.concatenate([*variances, [len(dense)]])[:, None]
+        self._solution = np.zeros((len(self._curvature), job.target.width))
+        if not link.is_regression:
+            self._solution[-1] = np.log(job.target.baseline())
+
+    def solve(self, penalty: float) -> tuple[Array, Array]:
+        # Scaling by the Hessian's diagonal lets L-BFGS treat rare and common inputs alike.
+        scale = 1 / np.sqrt(self._curvature + penalty)
+
+        def objective(scaled: Array) -> tuple[float, Array]:
+            value, gradient = self._loss(scaled.reshape(self._solution.shape) * scale, penalty)
+            return value, (gradient * scale).ravel()
+
+        def watch_clock(_: Array) -> None:
+            if self._allowance.is_over():
+                raise StopIteration
+
+        start = (self._solution / scale).ravel()
+        options = {"maxiter": _MOST_ITERATIONS, "ftol": 1e-5, "maxcor": 6, "maxls": 8}
+        found = minimize(
+            objective, start, jac=True, method="L-BFGS-B", callback=watch_clock, options=options
+        )
+        self._solution = found.x.reshape(self._solution.shape) * scale
+        coefficients = self._solution[:-1].astype(np.float32)
+        return coefficients, self._solution[-1] - self._mean @ coefficients[: len(self._mean)]
+
+    def _loss(self, solution: Array, penalty: float) -> tuple[float, Array]:
+        coefficients = solution[:-1].astype(np.float32)
+        scores = np.ascontiguousarray(_product(self._dense, self._sparse, coefficients).T)
+        scores += solution[-1:].T.astype(np.float32)
+        if self._is_regression:
+            errors = scores - self._goal
+            losses = errors[0] ** 2 / 2
+        else:
+            errors = softmax(scores, axis=0)
+            losses = -np.log(np.maximum((errors * self._goal).sum(axis=0), 1e-30))
+            errors -= self._goal
+        errors *= self._weights
+        blocks = [(errors @ self._dense).T, errors.sum(axis=1)[None, :]]
+        if self._sparse is not None:
+            blocks.insert(1, _SPARSE_GAIN * (self._sparse.T @ errors.T))
+        gradient = np.vstack(blocks, dtype=float)
+        gradient[:-1] += penalty * solution[:-1]
+        value = (losses * self._weights).sum(dtype=float) + penalty / 2 * (solution[:-1] ** 2).sum()
+        return float(value), gradient

@@ -1,0 +1,120 @@
+"""The Matérn 3/2 kernel: its values, its linear system, and learning its length scales."""
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from outfold.arrays import Array
+from outfold.learners.contract import Allowance
+
+_PANEL = 192
+_SMALLEST_NOISE = 3e-4  # below this a float32 Cholesky factorisation starts to fail
+_LARGEST_NOISE = 30.0
+_SHARE_OF_TIME = 0.5
+
+
+def _distances(left: Array, right: Array) -> Array:
+    distances: Array = left @ (-2 * right.T)
+    distances += np.einsum("rc,rc->r", left, left)[:, None]
+    distances += np.einsum("rc,rc->r", right, right)
+    return np.sqrt(np.abs(distances, out=distances), out=distances)
+
+
+def kernel(left: Array, right: Array) -> Array:
+    """``(1 + d) exp(-d)`` for the distance d between each pair of already scaled rows."""
+    # The cap keeps values above float32's denormals, on which arithmetic is very slow.
+    values = np.minimum(_distances(left, right), 25)
+    decay = np.exp(-values)
+    values += 1
+    values *= decay
+    return values
+
+
+def solve(points: Array, goal: Array, noise: Array, allowance: Allowance) -> Array:
+    """Solve ``(K + diag(noise)) x = goal``, for only the first rows if time runs out.
+
+    A Cholesky factorisation by panels: unlike one LAPACK call it can stop early, builds half of K,
+    and spends its time in matrix products that let other threads run.
+    """
+    factor = np.zeros((len(points), len(points)), np.float32)
+    for start in range(0, len(points), _PANEL):
+        end = min(start + _PANEL, len(points))
+        panel = kernel(points[start:], points[start:end])
+        panel -= factor[start:, :start] @ factor[start:end, :start].T
+        corner = panel[: end - start].astype(float) + np.diag(noise[start:end])
+        root = np.linalg.cholesky(corner)
+        factor[start:end, start:end] = root
+        inverse = lapack.dtrtri(root, lower=True)[0].astype(np.float32)
+        factor[end:, start:end] = panel[end - start :] @ inverse.T
+        if allowance.is_over():
+            break
+    upper = factor[:end, :end].T
+    half = solve_triangular(upper, goal[:end], trans="T", check_finite=False)
+    return np.asarray(solve_triangular(upper, half, check_finite=False))
+
+
+def learn_scales(
+    matrix: Array,
+    goal: Array,
+    sources: Array,
+    *,
+    n_steps: int,
+    batch_size: int,
+    random: np.random.Generator,
+    allowance: Allowance,
+    pool: int = 0,
+    prior: float = 1.0,
+    rate: float = 0.25,
+) -> tuple[Array, float]:
+    """Inverse length scales per input, and the noise, by Adam on the marginal likelihood."""
+    spread = np.sqrt(max(float(matrix[:2000].var(axis=0).sum()), 1e-6))
+    start = np.append(np.full(sources.max() + 1, -np.log(spread)), np.log(0.1))
+    logs, mean, square = start.copy(), np.zeros(len(start)), np.zeros(len(start))
+    for step in range(1, n_steps + 1):
+        progress = max(step / (n_steps + 1), allowance.spent() / _SHARE_OF_TIME)
+        if progress >= 1:
+            break
+        scales = np.exp(logs[sources]).astype(np.float32)
+        rows = random.choice(
+            len(matrix), min(len(matrix), max(pool if step % 2 else 0, batch_size)), replace=False
+        )
+        points = matrix[rows] * scales
+        if len(rows) > batch_size:
+            # Near neighbours are as dense as the rows that the final model will see.
+            near = np.argpartition(_distances(points, points[:1])[:, 0], batch_size)[:batch_size]
+            rows, points = rows[near], points[near]
+        by_input, by_noise = gradient(points - points.mean(axis=0), goal[rows], np.exp(logs[-1]))
+        slope = np.append(np.bincount(sources, by_input), by_noise)
+        slope[:-1] += prior * len(rows) / len(matrix) * (logs[:-1] - logs[:-1].mean())
+        mean, square = 0.7 * mean + 0.3 * slope, 0.95 * square + 0.05 * slope**2
+        size = np.sqrt(square / (1 - 0.95**step))
+        # The shared term stops inputs with a faint, noisy gradient from wandering at full speed.
+        logs -= (
+            rate
+            * min(1, 2 * (1 - progress))
+            * mean
+            / (1 - 0.7**step)
+            / (size + 0.1 * np.median(size) + 1e-9)
+        )
+        logs[-1] = np.clip(logs[-1], np.log(_SMALLEST_NOISE), np.log(_LARGEST_NOISE))
+    return np.exp(logs[sources]).astype(np.float32), float(np.exp(logs[-1]))
+
+
+def gradient(points: Array, goal: Array, noise: float) -> tuple[Array, float]:
+    """Of the negative log marginal likelihood, by each log scale and by the log noise."""
+    distances = np.minimum(_distances(points, points), 25)
+    decay = np.exp(-distances)
+    covariance = (1 + distances) * decay
+    np.fill_diagonal(covariance, 1 + noise)
+    root, failed = lapack.spotrf(covariance.T, lower=True, overwrite_a=True)
+    if failed:
+        return np.zeros(points.shape[1]), -1.0
+    root_inverse = lapack.strtri(root, lower=True, overwrite_c=True)[0]
+    precision = root_inverse.T @ root_inverse
+    dual = precision @ goal
+    # The signal variance has a closed-form best value, so it needs no steps of its own.
+    variance = max(float((dual * goal).sum()) / goal.size, 1e-12)
+    precision -= (dual / np.float32(variance * goal.shape[1])) @ dual.T
+    by_noise = noise * float(np.trace(precision)) / 2
+    precision *= decay
+    by_input = (points * (precision @ points)).sum(axis=0) - precision.sum(axis=1) @ points**2
+    return by_input, by_noise

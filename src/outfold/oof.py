@@ -1,0 +1,69 @@
+"""Bags of fold models, and the table of their out-of-fold predictions."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from outfold.arrays import Array
+from outfold.folds import Fold
+from outfold.learners.contract import FoldFit, Model
+from outfold.target import Target
+
+
+@dataclass
+class Bag:
+    """The models that predict new rows for one candidate, averaged equally or by `shares`."""
+
+    models: list[Model]
+    shares: Array | None = None
+
+    def predict(self, features: Any) -> Array:
+        shares = np.ones(len(self.models)) if self.shares is None else self.shares
+        outputs = (
+            share * np.asarray(model.predict(features), dtype=float)
+            for share, model in zip(shares, self.models, strict=True)
+        )
+        total: Array = sum(outputs, start=np.zeros(1))
+        return total / shares.sum()
+
+
+def gather(fits: Iterable[tuple[Fold, FoldFit]], target: Target) -> Array:
+    """Each row's mean prediction from the models that held it out; NaN if none did."""
+    total = np.zeros((len(target), target.width))
+    times = np.zeros(len(target))
+    for fold, fit in fits:
+        np.add.at(total, fold.held_out, fit.held_out)
+        np.add.at(times, fold.held_out, 1)
+    return total / np.where(times > 0, times, np.nan)[:, None]
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """Predictions by candidate name, in input order, and the method that made each."""
+
+    predictions: dict[str, Array]
+    methods: dict[str, str]
+    target: Target
+    ordered: bool = False
+
+    def usable_rows(self) -> Array:
+        """The rows that count, and that every candidate has predicted."""
+        usable = self.target.present
+        for values in self.predictions.values():
+            usable = usable & ~np.isnan(values[:, 0])
+        return np.flatnonzero(usable)
+
+    def take(self, rows: Array) -> Self:
+        predictions = {name: values[rows] for name, values in self.predictions.items()}
+        return replace(self, predictions=predictions, target=self.target.take(rows))
+
+    def usable(self) -> Self:
+        rows = self.usable_rows()
+        return self if len(rows) == len(self.target) else self.take(rows)
+
+    def only(self, names: Iterable[str]) -> Self:
+        predictions = {name: self.predictions[name] for name in names}
+        methods = {name: self.methods[name] for name in predictions}
+        return replace(self, predictions=predictions, methods=methods)

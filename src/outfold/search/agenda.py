@@ -1,0 +1,172 @@
+"""A search as an executor sees it: it hands out the policy's tasks and keeps their results."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from outfold.arrays import sample_rows
+from outfold.assessment.estimate import N_PARTS
+from outfold.combiners.nonnegative import NonNegative
+from outfold.execution.tasks import Outcome, Task
+from outfold.oof import OutOfFold
+from outfold.search.candidate import Candidate
+from outfold.search.policy import Policy, Request
+from outfold.search.splits import REFIT, Splits
+from outfold.target import Target
+
+_MOST_CELLS_FOR_SHARES = 60_000
+# Learners aim to end this long before the deadline, so that their results arrive in time.
+_MARGIN = 0.06
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A candidate has ended, `seconds` into the fit. Its `score` is out of fold."""
+
+    seconds: float
+    candidate: str
+    metric: str
+    score: float
+    state: str
+    reason: str
+
+    def __str__(self) -> str:
+        result = f"{self.metric} {self.score:.5g}"
+        if self.state != "finished":
+            result = f"{self.state}: {self.reason}"
+        return f"{self.seconds:6.1f} s  {self.candidate:<24} {result}"
+
+
+class Search:
+    def __init__(self, request: Request, policy: Policy, splits: Splits, target: Target) -> None:
+        self._request, self._policy, self._splits, self._target = request, policy, splits, target
+        self._is_timed = math.isfinite(request.budget)
+        self._reserve = 0.03  # for the final combiner and the estimate
+        self.candidates = policy.candidates
+        for name, learner in request.extras.items():
+            self.candidates.append(Candidate(name, "", learner, policy.first_folds()))
+
+    def _seconds_left(self) -> float:
+        request = self._request
+        return request.started + request.budget - self._reserve - time.perf_counter()
+
+    def _has_model(self) -> bool:
+        return any(each.state == "finished" for each in self.candidates)
+
+    def is_finished(self) -> bool:
+        if self._seconds_left() <= 0 and self._has_model():
+            return True
+        if self._policy.is_racing or any(each.is_busy for each in self.candidates):
+            return False
+        return not self._policy.extend_member(self._seconds_left() - _MARGIN)
+
+    def next_task(self, foreign_allowed: bool) -> Task | None:
+        left = self._seconds_left() - _MARGIN
+        candidate = self._waiting_candidate(foreign_allowed)
+        if candidate is None:
+            if entrant := self._policy.start_next(left, self._seconds_owed()):
+                self.candidates.append(entrant)
+            elif not self._policy.extend_member(left):
+                return None
+            candidate = self._waiting_candidate(foreign_allowed)
+        if candidate is None:
+            return None
+        seconds = self._allowance(candidate, left)
+        number = candidate.waiting.popleft()
+        candidate.running[number] = time.perf_counter()
+        learner = candidate.learner_for(number)
+        return Task(candidate.name, number, learner, self._splits[number], seconds)
+
+    def _waiting_candidate(self, foreign_allowed: bool) -> Candidate | None:
+        for each in self.candidates:
+            if not each.waiting or (each.learner.foreign and not foreign_allowed):
+                continue
+            # A refit needs what the folds learnt. An unproven user's estimator gets one core.
+            must_wait = each.waiting[0] == REFIT or (each.learner.foreign and not each.fits)
+            if not (must_wait and each.running and each.state == "running"):
+                return each
+        return None
+
+    def _allowance(self, candidate: Candidate, left: float) -> float:
+        """Seconds for one fold, such that the candidate's other folds can finish too."""
+        turns = math.ceil(len(candidate.waiting) / self._request.cores)
+        seconds = min(
+            candidate.allowed_seconds * (1.3 if candidate.waiting[0] == REFIT else 1), left / turns
+        )
+        if candidate.learner.foreign:
+            # Stopping it loses the whole candidate, so it is only stopped once that is certain.
+            return max(left / turns if not candidate.fits else left, 1.0)
+        return max(seconds, 0.02)
+
+    def _seconds_owed(self) -> float:
+        now = time.perf_counter()
+        return sum(
+            len(each.waiting) * each.seconds_per_fold
+            + sum(max(each.seconds_per_fold - (now - start), 0) for start in each.running.values())
+            for each in self.candidates
+        )
+
+    def record(self, outcome: Outcome) -> None:
+        task, result = outcome.task, outcome.result
+        candidate = next(each for each in self.candidates if each.name == task.candidate)
+        del candidate.running[task.fold_number]
+        candidate.seconds += outcome.seconds
+        if not isinstance(result, Exception):
+            candidate.fits[task.fold_number] = task.fold, result
+            if candidate.state == "running" and not candidate.is_busy:
+                self._finish(candidate)
+        elif candidate.state == "running":
+            state = "stopped" if isinstance(result, TimeoutError) else "failed"
+            candidate.give_up(state, f"{task.describe()}: {type(result).__name__}: {result}")
+            self.report(candidate)
+        elif candidate.state == "finished":
+            candidate.reason = f"a further fit failed: {type(result).__name__}: {result}"
+
+    def _finish(self, candidate: Candidate) -> None:
+        candidate.state = "finished"
+        candidate.gather(self._target)
+        if self._is_timed:
+            self._update_shares()
+        self.report(candidate)
+
+    def _update_shares(self) -> None:
+        start = time.perf_counter()
+        finished = [each for each in self.candidates if each.state == "finished"]
+        predictions = {
+            each.name: each.predictions for each in finished if each.predictions is not None
+        }
+        table = OutOfFold(predictions, {}, self._target)
+        rows = table.usable_rows()
+        sample = rows[
+            sample_rows(len(rows), max(2000, _MOST_CELLS_FOR_SHARES // self._target.width))
+        ]
+        weights = NonNegative().learn(table.take(sample)).weights_
+        total = sum(weights.values())
+        self._policy.shares = {
+            name: weight / total if total else 0 for name, weight in weights.items()
+        }
+        final_rows = min(len(self._target), 3 * len(rows))
+        seconds = (time.perf_counter() - start) * final_rows / len(sample)
+        self._reserve = min(0.03 + (N_PARTS + 1) * seconds, 0.25 * self._request.budget)
+
+    def report(self, candidate: Candidate) -> None:
+        request = self._request
+        if request.on_progress is None:
+            return
+        score = math.nan
+        if candidate.predictions is not None:
+            rows = np.flatnonzero(~np.isnan(candidate.predictions[:, 0]))
+            score = request.metric.score(self._target.take(rows), candidate.predictions[rows])
+        seconds = time.perf_counter() - request.started
+        request.on_progress(
+            Progress(
+                seconds,
+                candidate.name,
+                request.metric.name,
+                score,
+                candidate.state,
+                candidate.reason,
+            )
+        )

@@ -1,0 +1,193 @@
+"""What to fit next.
+
+A timed search first races candidates on a few folds, in order of expected gain per second. It
+then spends the rest on those that earned weight: a refit on all rows, then further folds.
+"""
+
+import math
+import zlib
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from outfold.learners.boosting import Boosting
+from outfold.learners.contract import Learner
+from outfold.metrics import Metric
+from outfold.search.candidate import Candidate
+from outfold.search.portfolio import PORTFOLIO, Entry
+from outfold.search.sizing import Experience, Shape, Sized, fit_into
+from outfold.search.splits import REFIT, Splits
+
+_ENOUGH_HELD_OUT_ROWS = 3500
+_FIRST_MODEL_SECONDS = 0.4
+_LEAST_SHARE_OF_BLEND = 0.04
+_LEAST_COMPLETENESS = 0.3
+_OVERRUN = 1.4
+
+
+@dataclass(frozen=True)
+class Request:
+    started: float
+    budget: float  # infinite for an untimed search, which then never reads a clock
+    metric: Metric
+    families: set[str]
+    max_models: int | None
+    extras: Mapping[str, Learner]
+    cores: int
+    seed: int
+    on_progress: Callable[[Any], None] | None = None
+
+
+class Policy:
+    """`candidates` and `shares` (of the current blend, by name) are kept up to date by the agenda."""
+
+    def __init__(self, request: Request, splits: Splits, shape: Shape, evidence_rows: int) -> None:
+        self._request, self._splits, self._shape = request, splits, shape
+        self._is_timed = math.isfinite(request.budget)
+        self._untried = [
+            entry
+            for entry in PORTFOLIO
+            if entry.family in request.families and entry.learner(shape)
+        ]
+        self._n_started = 0
+        self.candidates: list[Candidate] = []
+        self.shares: dict[str, float] = {}
+        self.n_folds = self._count_race_folds(evidence_rows)
+        self._race_share = self._choose_race_share()
+
+    @property
+    def is_racing(self) -> bool:
+        return bool(self._untried)
+
+    def _count_race_folds(self, evidence_rows: int) -> int:
+        splits = self._splits
+        if not splits.is_automatic:
+            return splits.per_repeat
+        if not self._is_timed:
+            return splits.per_repeat if splits.per_repeat <= 5 else 1
+        wanted = math.ceil(_ENOUGH_HELD_OUT_ROWS * splits.per_repeat / max(evidence_rows, 1))
+        first = [self._size(entry, math.inf) for entry in self._untried[:6]]
+        per_fold = sum(sized.seconds for sized in first)
+        affordable = 0.8 * self._request.cores * self._request.budget / max(per_fold, 1e-3)
+        fewest = math.ceil(300 * splits.per_repeat / max(evidence_rows, 1))
+        return int(np.clip(max(min(wanted, affordable), fewest), 1, splits.per_repeat))
+
+    def _choose_race_share(self) -> float:
+        """The more rows the race holds out of every model, the more a refit is worth."""
+        splits = self._splits
+        if splits.ordered:
+            return 1.0  # each candidate's refit is part of its race
+        if splits.per_repeat >= 12:
+            return 0.97
+        return 1 - 0.4 / math.sqrt(self.n_folds)
+
+    def first_folds(self) -> deque[int]:
+        return deque([*range(self.n_folds), *([REFIT] if self._splits.ordered else [])])
+
+    def start_next(self, seconds_left: float, seconds_owed: float) -> Candidate | None:
+        """The next entrant of the race. `seconds_owed` is core time promised to earlier ones."""
+        request = self._request
+        if self._n_started == request.max_models:
+            self._untried.clear()
+        if not self._untried:
+            return None
+        if self._is_timed:
+            choice = self._best_per_second(seconds_left, seconds_owed)
+        else:
+            choice = self._untried[0], self._size(self._untried[0], math.inf), math.inf
+        if choice is None:
+            self._untried.clear()
+            return None
+        entry, sized, seconds = choice
+        self._untried.remove(entry)
+        self._n_started += 1
+        learner = replace(
+            sized.learner, seed=zlib.crc32(f"{request.seed} {entry.name}".encode()) >> 2
+        )
+        return Candidate(
+            entry.name, entry.family, learner, self.first_folds(), sized.seconds, seconds * _OVERRUN
+        )
+
+    def _best_per_second(self, left: float, owed: float) -> tuple[Entry, Sized, float] | None:
+        request, n_fits = self._request, len(self.first_folds())
+        for_race = self._race_share * request.budget * request.cores
+        spare = (left - (1 - self._race_share) * request.budget) * request.cores - owed
+        wall = left * self._race_share / math.ceil(n_fits / request.cores)
+        has_model = any(each.state in ("running", "finished") for each in self.candidates)
+        best, best_value = None, 0.0
+        for entry in self._untried:
+            seconds = max(min(entry.share * for_race / n_fits, spare / n_fits, wall), 1e-3)
+            if not has_model and len(self._untried) > 1:
+                seconds = min(seconds, _FIRST_MODEL_SECONDS / math.ceil(n_fits / request.cores))
+            sized = self._size(entry, seconds)
+            if not has_model:
+                return entry, sized, max(seconds, sized.seconds, 0.02)
+            if sized.seconds > 1.3 * seconds or sized.completeness < _LEAST_COMPLETENESS:
+                continue
+            gain = entry.promise * self._evidence(entry.family) * sized.completeness
+            value = gain / math.sqrt(sized.seconds * n_fits + 0.1 * for_race)
+            if value > best_value:
+                best, best_value = (entry, sized, seconds), value
+        return best
+
+    def _evidence(self, family: str) -> float:
+        """How much more or less than usual to expect of a family, from its weight so far."""
+        tried = [
+            each for each in self.candidates if each.family == family and each.name in self.shares
+        ]
+        if not tried:
+            return 1.0
+        return 0.15 + 2.5 * sum(self.shares[each.name] for each in tried)
+
+    def _size(self, entry: Entry, seconds: float) -> Sized:
+        learner = entry.learner(self._shape)
+        assert learner is not None
+        return fit_into(learner, self._shape, seconds, self._experience(entry.family))
+
+    def _experience(self, family: str) -> Experience:
+        fitted = [each for each in self.candidates if each.family == family and each.has_fold_fits]
+        if not (self._is_timed and fitted):
+            return Experience()
+        if family != "lightgbm":
+            ratios = [each.seconds_per_fold / each.expected_seconds for each in fitted]
+            return Experience(float(np.clip(np.median(ratios), 0.5, 4)))
+        paths = []
+        for each in fitted:
+            assert isinstance(each.learner, Boosting)
+            was_cut_short = each.learnt("best") > each.learnt("rounds") - 10
+            path = each.learnt("best") * each.learner.rate * (1.5 if was_cut_short else 1)
+            paths.append(
+                path
+                * (each.learner.leaves / 31) ** 0.5
+                / (1.6 if each.learner.random_splits else 1)
+            )
+        return Experience(1.0, max(float(np.median(paths)), 1.0))
+
+    def extend_member(self, seconds_left: float) -> bool:
+        """Give one member another fit, if there is one that is worth it and has time to finish."""
+        if not self._is_timed or self._splits.ordered:
+            return False
+        options = []
+        for member in self.candidates:
+            share = self.shares.get(member.name, 0)
+            if share < _LEAST_SHARE_OF_BLEND or member.state != "finished":
+                continue
+            if (
+                not member.learner.foreign
+                and REFIT not in member.asked
+                and 1.3 * member.seconds_per_fold < seconds_left
+            ):
+                options.append((-1, -share, REFIT, member))
+            elif (
+                member.next_fold < self._splits.most
+                and 1.1 * member.seconds_per_fold < seconds_left
+            ):
+                options.append((member.next_fold, -share, member.next_fold, member))
+        if not options:
+            return False
+        _, _, number, member = min(options, key=lambda option: option[:2])
+        member.ask(number)
+        return True

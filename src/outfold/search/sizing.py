@@ -1,0 +1,175 @@
+"""Predicting what a learner costs on a table, and cutting it down to the time that it may have.
+
+The constants are seconds on one core of the benchmark machine. `Experience.slowness` corrects them
+from the fits finished so far, and every learner also watches its own clock.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import singledispatch
+from typing import Self
+
+import numpy as np
+
+from outfold.columns.table import Table
+from outfold.learners.boosting import Boosting
+from outfold.learners.builtin import BuiltIn
+from outfold.learners.forest import Forest
+from outfold.learners.kernel import Kernel
+from outfold.learners.linear import Linear
+from outfold.learners.network import Network
+
+_FEWEST_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Shape:
+    rows: int  # that one fold trains on
+    width: int
+    numbers: int
+    levels: tuple[int, ...]
+    sparse_per_row: float
+    bins_per_number: float
+
+    @classmethod
+    def of(cls, table: Table, rows: int, width: int) -> Self:
+        profile = table.profile
+        distinct = profile.distinct_share * min(len(table), 50_000)
+        bins = float(np.minimum(distinct, 255).mean()) if len(distinct) else 0.0
+        filled = 0.0 if table.sparse is None else table.sparse.nnz / len(table)
+        return cls(rows, width, len(distinct), tuple(profile.n_levels.tolist()), filled, bins)
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.width <= 2 else self.width
+
+    def dense_inputs(self, most_numbers: int, most_levels: int = 32, n_ramps: int = 0) -> float:
+        numbers = min(self.numbers, most_numbers)
+        ramps = min(numbers * min(n_ramps, self.bins_per_number), 400)
+        return numbers + ramps + min(sum(min(n, most_levels + 2) for n in self.levels), 1000)
+
+
+@dataclass(frozen=True)
+class Experience:
+    slowness: float = 1.0
+    boosting_path: float | None = None  # rounds times rate, at which boosting stopped improving
+
+
+@dataclass(frozen=True)
+class Sized:
+    learner: BuiltIn
+    seconds: float
+    completeness: float  # 1 if nothing was cut; falls as the cuts start to cost accuracy
+
+
+def fit_into(learner: BuiltIn, shape: Shape, seconds: float, experience: Experience) -> Sized:
+    """The learner, changed as little as possible so that one fold takes at most `seconds`."""
+    sized = _size(learner, shape, seconds / experience.slowness, experience)
+    return replace(sized, seconds=sized.seconds * experience.slowness)
+
+
+def _affordable_rows(shape: Shape, seconds: float, per_row: float) -> int:
+    return int(min(shape.rows, max(_FEWEST_ROWS, seconds / per_row)))
+
+
+def _limit(rows: int, shape: Shape) -> int | None:
+    return rows if rows < shape.rows else None
+
+
+@singledispatch
+def _size(learner: BuiltIn, shape: Shape, seconds: float, experience: Experience) -> Sized:
+    raise NotImplementedError
+
+
+@_size.register
+def _(learner: Linear, shape: Shape, seconds: float, experience: Experience) -> Sized:
+    inputs = shape.dense_inputs(learner.most_numbers, n_ramps=learner.n_ramps)
+    per_row = (inputs + 8 * shape.sparse_per_row) * (
+        1 + 0.2 * shape.width
+    ) * 4e-8 + shape.width * 2e-6
+    rows = _affordable_rows(shape, seconds, per_row)
+    sized = replace(learner, most_rows=_limit(rows, shape))
+    return Sized(sized, 0.008 + rows * per_row, (rows / shape.rows) ** 0.2)
+
+
+@_size.register
+def _(learner: Forest, shape: Shape, seconds: float, experience: Experience) -> Sized:
+    inputs = shape.dense_inputs(200, 8) * learner.column_share
+    per_row = math.log2(shape.rows + 1) * (inputs * 5e-9 + 8e-8 + shape.outputs * 4e-9)
+    rows = _affordable_rows(shape, seconds / 20, per_row)
+    per_tree = 4e-4 + rows * per_row
+    trees = int(min(learner.n_trees, max(10, seconds / per_tree)))
+    sized = replace(learner, n_trees=trees, most_rows=_limit(rows, shape))
+    return Sized(sized, trees * per_tree, rows / shape.rows * min(1, trees / 40) ** 0.5)
+
+
+@_size.register
+def _(learner: Kernel, shape: Shape, seconds: float, experience: Experience) -> Sized:
+    inputs = shape.dense_inputs(learner.most_numbers, n_ramps=learner.n_ramps)
+    batch = min(learner.batch_size, shape.rows)
+    per_step = 3e-4 + batch**2 * (1.2e-8 + batch * 3e-11 + inputs * 8e-11)
+    steps = int(min(learner.n_steps, max(6, 0.4 * seconds / per_step)))
+    left = max(seconds - steps * per_step, seconds / 4)
+
+    def per_row(cell_rows: int) -> float:
+        size, copies = float(shape.rows), 1.0
+        while size > cell_rows:
+            size, copies = size * 0.55, copies * 1.1
+        return copies * (3e-6 + size * (6e-9 + inputs * 3e-11 + size * 4e-12))
+
+    cell_rows = learner.cell_rows
+    while cell_rows > 1000 and shape.rows * per_row(cell_rows) > left:
+        cell_rows = int(cell_rows * 0.7)
+    rows = _affordable_rows(shape, left, per_row(cell_rows))
+    sized = replace(learner, n_steps=steps, cell_rows=cell_rows, most_rows=_limit(rows, shape))
+    return Sized(sized, steps * per_step + rows * per_row(cell_rows), rows / shape.rows)
+
+
+@_size.register
+def _(learner: Network, shape: Shape, seconds: float, experience: Experience) -> Sized:
+    inputs = shape.dense_inputs(learner.most_numbers, n_ramps=learner.n_ramps)
+    weights = learner.width * (inputs + (learner.depth - 1) * learner.width + shape.width)
+    batch = learner.batch_rows(shape.rows)
+    per_step = (
+        1.2e-4 + weights * (6e-9 + batch * 1e-10) + batch * learner.width * learner.depth * 4e-9
+    )
+    wanted = learner.count_steps(shape.rows)
+    steps = min(wanted, seconds / per_step)
+    # Below two epochs, encoding every row is a waste; the inputs must also fit in memory.
+    rows = int(min(shape.rows, max(_FEWEST_ROWS, min(steps * batch / 2, 1e8 / inputs))))
+    epochs = learner.epochs * steps / wanted * shape.rows / rows
+    sized = replace(
+        learner, epochs=epochs if steps < wanted else learner.epochs, most_rows=_limit(rows, shape)
+    )
+    return Sized(sized, steps * per_step, (steps / wanted) ** 0.3 * (rows / shape.rows) ** 0.5)
+
+
+@_size.register
+def _(learner: Boosting, shape: Shape, seconds: float, experience: Experience) -> Sized:
+    numbers = min(shape.numbers, learner.most_numbers)
+    encoded = sum(n > max(learner.most_native_levels, 2) for n in shape.levels)
+    encoded += learner.crosses * min(30, (shape.numbers + len(shape.levels)) ** 2 // 3)
+    made = encoded * (1 + min(shape.outputs, 6)) + learner.arithmetic * 3 * math.comb(
+        min(numbers, 7), 2
+    )
+    columns = numbers + len(shape.levels) + made + shape.sparse_per_row * 2
+    bins = numbers * min(shape.bins_per_number, learner.bins) + made * learner.bins / 2
+    bins += 3 * sum(n for n in shape.levels if n <= learner.most_native_levels)
+    bins += shape.sparse_per_row * 300
+    leaves = min(learner.leaves, 2 + shape.rows / learner.fewest_in_leaf / 2)
+    per_tree = 3e-5 + leaves * (4e-6 + bins * learner.column_share * 6e-9)
+    per_row = 1.5e-8 + math.log2(leaves) * (3e-9 + columns * learner.column_share * 4e-10)
+    setup_per_row = columns * 4e-8 + encoded * 1e-7
+
+    path = experience.boosting_path or min(60, 0.15 * math.sqrt(shape.rows) + 2)
+    path *= (31 / leaves) ** 0.5 * (1.6 if learner.random_splits else 1)
+    # Past this rate it is better to train on fewer rows.
+    highest_rate, fewest_rounds = 0.25, min(100, path / 0.25 + 15)
+    rows = _affordable_rows(shape, seconds, setup_per_row + fewest_rounds * shape.outputs * per_row)
+    setup, per_round = 0.005 + rows * setup_per_row, shape.outputs * (per_tree + rows * per_row)
+    rounds = min(max((seconds - setup) / per_round, 10), learner.most_rounds)
+    rate = min(max(learner.rate, 1.2 * path / rounds), highest_rate)
+    sized = replace(learner, rate=rate, most_rows=_limit(rows, shape))
+    needed = (1.1 * path + 1) / rate + 10
+    completeness = (rows / shape.rows * min(1, rounds / fewest_rounds)) ** 0.5
+    return Sized(sized, setup + min(rounds, needed) * per_round, completeness)

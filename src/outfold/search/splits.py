@@ -1,0 +1,69 @@
+"""The folds of a search: the user's own, or as many shuffled ones as there turns out to be time for."""
+
+from typing import Any
+
+import numpy as np
+
+from outfold.arrays import Array
+from outfold.folds import Fold, deal_rows, make_folds, refit_fold
+from outfold.target import Target
+
+REFIT = -1  # the fold number of a fit on all rows
+
+_N_FOLDS = 5
+_N_REPEATS = 2
+_AMPLE_HELD_OUT_ROWS = 8000
+_MOST_HELD_OUT_ROWS = 40_000
+_LARGE_TABLE_FOLDS = 15
+
+
+class Splits:
+    """Folds by number, over the rows of positive weight. Later numbers repeat with a new shuffle."""
+
+    def __init__(self, cv: Any, X: Any, target: Target, seed: int) -> None:
+        present = target.present
+        self._target, self._seed = target.take(np.flatnonzero(present)), seed
+        self._shuffles: dict[int, Array] = {}
+        self._given: list[Fold] = []
+        self.is_automatic = isinstance(cv, str) and cv == "auto"
+        if self.is_automatic:
+            self.per_repeat = _count_folds(self._target)
+            self.most = min(self.per_repeat * _N_REPEATS, _N_FOLDS * _N_REPEATS)
+        else:
+            position = np.cumsum(present) - 1
+            folds = [fold.restricted_to(present) for fold in make_folds(cv, X, target, seed)]
+            self._given = [
+                Fold(position[fold.train], position[fold.held_out], fold.ordered)
+                for fold in folds
+                if len(fold.train) and len(fold.held_out)
+            ]
+            self.per_repeat = self.most = len(self._given)
+        if self.per_repeat < 1 + self.is_automatic:
+            raise ValueError("Holding rows out needs at least 2 rows, or 2 groups, with weight.")
+        self.ordered = any(fold.ordered for fold in self._given)
+
+    def __getitem__(self, number: int) -> Fold:
+        if number == REFIT:
+            return refit_fold(np.arange(len(self._target)), self.ordered)
+        if not self.is_automatic:
+            return self._given[number]
+        repeat, part = divmod(number, self.per_repeat)
+        if repeat not in self._shuffles:
+            self._shuffles[repeat] = deal_rows(self._target, self.per_repeat, self._seed + repeat)
+        is_held_out = self._shuffles[repeat] == part
+        return Fold(np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out))
+
+
+def informative_rows(target: Target) -> int:
+    """Rows, or fewer where they say less: a rare outcome, or groups of related rows."""
+    count = len(target)
+    if not target.is_regression:
+        count = min(count, 20 * (count - int(np.bincount(target.values).max())))
+    return count if target.groups is None else min(count, 5 * len(np.unique(target.groups)))
+
+
+def _count_folds(target: Target) -> int:
+    n_units = len(target) if target.groups is None else len(np.unique(target.groups))
+    rows = informative_rows(target)
+    wanted = max(min(rows // _AMPLE_HELD_OUT_ROWS, _LARGE_TABLE_FOLDS), rows // _MOST_HELD_OUT_ROWS)
+    return min(max(_N_FOLDS, wanted), n_units)

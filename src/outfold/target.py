@@ -1,0 +1,151 @@
+"""What is known of each row besides its features: label, weight and group."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from outfold.arrays import Array, one_hot
+
+
+@dataclass(frozen=True)
+class Target:
+    """`values` are positions in `classes`, or the numbers themselves when `classes` is None."""
+
+    values: Array
+    classes: Array | None = None
+    weights: Array | None = None
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def is_regression(self) -> bool:
+        return self.classes is None
+
+    @property
+    def width(self) -> int:
+        """Columns in a prediction: one per class, or one."""
+        return 1 if self.classes is None else len(self.classes)
+
+    @property
+    def labels(self) -> Array:
+        """The values as the user gave them."""
+        return self.values if self.classes is None else self.classes[self.values]
+
+    @property
+    def unit_weights(self) -> Array:
+        """Weights with mean one, so that a penalty means the same at any scale of weights."""
+        return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
+
+    @property
+    def present(self) -> Array:
+        """A mask of the rows that count: a row of weight 0 is absent."""
+        return np.ones(len(self), dtype=bool) if self.weights is None else self.weights > 0
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(
+            self.values[rows],
+            self.classes,
+            None if self.weights is None else self.weights[rows],
+            None if self.groups is None else self.groups[rows],
+        )
+
+    def matrix(self) -> Array:
+        """The perfect prediction."""
+        return self.values[:, None] if self.is_regression else one_hot(self.values, self.width)
+
+    def baseline(self) -> Array:
+        """The best constant prediction. No class gets probability 0."""
+        if self.is_regression:
+            return np.array([np.average(self.values, weights=self.weights)])
+        counts = np.bincount(self.values, self.unit_weights, self.width)
+        counts = np.where(counts > 0, counts, 0.1)
+        return counts / counts.sum()
+
+    def spread(self) -> float:
+        """The standard deviation of a numeric target, or 1 if it is constant."""
+        deviations = self.values - self.baseline()[0]
+        return float(np.sqrt(np.average(deviations**2, weights=self.weights))) or 1.0
+
+
+def read_target(
+    y: Any, n_rows: int, *, classify: bool, sample_weight: Any = None, groups: Any = None
+) -> Target:
+    """Check and code a target, before anything is fitted."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if n_rows < 2:
+        raise ValueError(f"Holding rows out needs at least 2 of them, but n_samples={n_rows}.")
+    labels = _per_row(y, "y", n_rows)
+    if labels.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y must be real.")
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise ValueError(f"y contains infinity, first at row {np.isinf(labels).argmax()}.")
+    weights = None if sample_weight is None else _read_weights(sample_weight, n_rows)
+    if groups is not None:
+        groups = pd.factorize(_per_row(groups, "groups", n_rows), sort=True)[0]
+    if not classify:
+        return Target(_as_numbers(labels), None, weights, groups)
+    classes, codes = _code_classes(labels)
+    target = Target(codes, classes, weights, groups)
+    if np.ptp(codes[target.present]) == 0:
+        only = classes.tolist()[codes[target.present][0]]
+        scope = "" if len(classes) == 1 else " among the rows of positive weight"
+        raise ValueError(f"y has only one class{scope}, {only!r}. A classifier needs two or more.")
+    return target
+
+
+def _per_row(values: Any, name: str, n_rows: int) -> Array:
+    column = np.asarray(values)
+    if column.dtype.kind in "US" and isinstance(values, list | tuple):
+        # NumPy would turn a NaN among words into the word "nan".
+        column = np.asarray(values, dtype=object)
+    if column.ndim != 1:
+        column = column_or_1d(column, warn=True, input_name=name)
+    if len(column) != n_rows:
+        raise ValueError(f"{name} has {len(column)} values, but X has {n_rows} rows.")
+    missing = pd.isna(column)
+    if missing.any():
+        raise ValueError(
+            f"{name} contains NaN or missing values: {missing.sum()} of them, first at row "
+            f"{missing.argmax()}. Drop those rows or fill them in."
+        )
+    return pd.Series(column).infer_objects().to_numpy() if column.dtype == object else column
+
+
+def _read_weights(sample_weight: Any, n_rows: int) -> Array:
+    if np.asarray(sample_weight).ndim != 1:
+        raise ValueError("sample_weight must be a flat list with one number per row.")
+    weights = _per_row(sample_weight, "sample_weight", n_rows).astype(float)
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise ValueError("sample_weight must be finite and not negative.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero, so there is no row to learn from.")
+    return weights
+
+
+def _as_numbers(labels: Array) -> Array:
+    if labels.dtype.kind not in "biuf":
+        raise ValueError(
+            f"A regressor needs a numeric y, but it holds values such as {labels.tolist()[0]!r}. "
+            "Convert them to numbers, or use a classifier."
+        )
+    return labels.astype(float)
+
+
+def _code_classes(labels: Array) -> tuple[Array, Array]:
+    if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
+        raise ValueError(
+            "Unknown label type: y is continuous, but a classifier needs classes. Use a regressor, "
+            "or pass the labels as strings."
+        )
+    codes, classes = pd.factorize(labels)
+    try:
+        order = np.argsort(classes)
+    except TypeError:
+        raise ValueError("y mixes strings and numbers. Give every label the same type.") from None
+    return np.asarray(classes[order], dtype=labels.dtype), np.argsort(order)[codes]

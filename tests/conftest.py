@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+import pytest
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the public tables are not in ../shared")
+    return SHARED
+
+
+@pytest.fixture(params=["pandas", "pandas-nullable", "polars"])
+def make_frame(request):
+    """Builds a frame from a dict of columns, once per kind of frame."""
+    if request.param == "polars":
+        return pl.DataFrame
+    if request.param == "pandas":
+        return pd.DataFrame
+    return lambda columns: pd.DataFrame(columns).convert_dtypes()

@@ -1,0 +1,197 @@
+import datetime
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import classes, values
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss, roc_auc_score
+
+from outfold import AutoStackClassifier, AutoStackRegressor, Average, load
+
+FAMILIES = {"linear", "extra_trees", "lightgbm", "kernel_ridge", "mlp"}
+
+
+def shop(n_rows, seed=0):
+    """Columns of every kind, each of which moves the target."""
+    random = np.random.default_rng(seed)
+    price, member = random.normal(size=n_rows), random.random(n_rows) < 0.5
+    store, day = random.integers(50, size=n_rows), random.integers(200, size=n_rows)
+    mood = random.choice(["great", "awful"], n_rows)
+    columns = {
+        "price [€]": [None if row % 10 == 0 else each for row, each in enumerate(price.tolist())],
+        'store, "code"': [f"{each:03}" for each in store],
+        "member": member.tolist(),
+        "day": [datetime.datetime(2024, 1, 1) + datetime.timedelta(int(each)) for each in day],
+        "review": [f"an {each} visit number {random.integers(999)}" for each in mood],
+        "id": [f"id{row}" for row in range(n_rows)],
+        "constant": [1] * n_rows,
+    }
+    price[::10] = 0
+    return columns, price + store % 2 + member + 2 * (day % 7 >= 5) + (mood == "great")
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    columns, y = shop(600)
+    return AutoStackRegressor(None, max_models=9).fit(pd.DataFrame(columns), y).recombine(Average())
+
+
+@pytest.fixture
+def new():
+    return pd.DataFrame(shop(40, seed=1)[0])
+
+
+def test_a_raw_frame_is_learnt(make_frame):
+    (columns, y), (new_columns, new_y) = shop(1000), shop(300, seed=1)
+
+    model = AutoStackRegressor(None, max_models=2).fit(make_frame(columns), y)
+
+    kinds = ["number", "category", "number", "datetime", "text", "ignored", "ignored"]
+    assert model.column_kinds_ == dict(zip(columns, kinds, strict=True))
+    assert model.score(make_frame(new_columns), new_y) > 0.93  # missing any column costs 0.1
+
+
+def test_the_starting_portfolio_has_all_five_families(fitted):
+    board = fitted.leaderboard()
+    assert all(any(name.startswith(family) for name in board.index) for family in FAMILIES)
+    assert set(board["state"]) == {"finished"}
+    assert board["rmse"].is_monotonic_increasing
+
+
+def test_a_timed_search_gives_an_estimate_near_the_truth():
+    X, y = classes(5000)
+
+    model = AutoStackClassifier(4).fit(X[:1500], y[:1500])
+
+    estimate, truth = model.estimate_, log_loss(y[1500:], model.predict_proba(X[1500:]))
+    assert estimate.low < estimate.value < estimate.high < estimate.baseline
+    assert abs(estimate.value - truth) < estimate.high - estimate.low
+
+
+def test_a_budget_too_small_for_anything_still_gives_a_model():
+    X, y = values(500)
+    assert AutoStackRegressor(0.001).fit(X, y).score(X, y) > 0.5
+
+
+def test_the_metric_is_used_for_scores():
+    X, y = classes()
+    model = AutoStackClassifier(None, max_models=1, metric="roc_auc").fit(X, y)
+    ((name, oof),) = model.oof_predictions_.items()
+    assert model.leaderboard().loc[name, "roc_auc"] == pytest.approx(roc_auc_score(y, oof[:, 1]))
+    assert model.estimate_.metric == "roc_auc"
+
+
+def test_a_row_is_predicted_alike_alone_in_a_batch_and_beside_an_unseen_level(fitted, new):
+    batch = fitted.predict(new)
+    new.loc[4, 'store, "code"'] = "never seen"
+    assert_allclose(fitted.predict(new.iloc[[3]]), batch[3], rtol=1e-6)
+    assert_allclose(fitted.predict(new.iloc[3:5])[0], batch[3], rtol=1e-6)
+    assert_allclose(fitted.predict(new.iloc[3].to_dict()), batch[3], rtol=1e-6)
+
+
+def test_columns_are_matched_by_name(fitted, new):
+    shuffled = new.iloc[:, ::-1].assign(extra=1).drop(columns="id")
+    assert_array_equal(fitted.predict(shuffled), fitted.predict(new))
+
+
+def test_a_missing_column_is_named_with_a_near_match(fitted, new):
+    with pytest.raises(ValueError, match=r"'member' \(did you mean 'Members'\?\)"):
+        fitted.predict(new.rename(columns={"member": "Members"}))
+
+
+def test_a_blank_number_is_missing_and_a_word_is_refused(fitted, new):
+    def with_price(cell):
+        return fitted.predict(new.assign(**{"price [€]": cell}))
+
+    assert_array_equal(with_price(" "), with_price(np.nan))
+    assert not np.allclose(with_price(None), with_price(0))
+    with pytest.raises(ValueError, match=r"'price \[€\]' held numbers .* such as 'free'"):
+        with_price("free")
+
+
+def test_one_instant_under_two_offsets_is_one_value(fitted, new):
+    spellings = ("2024-03-02T01:00:00+02:00", "2024-03-01T23:00:00Z")
+    assert_array_equal(*(fitted.predict(new.assign(day=each)) for each in spellings))
+
+
+def test_a_code_column_keeps_its_levels_when_later_rows_are_all_digits():
+    codes = pd.DataFrame({"code": ["1", "2", "A"] * 30})
+    model = AutoStackRegressor(None, max_models=1).fit(codes, [10, 20, 30] * 30)
+    assert_allclose(model.predict(pd.DataFrame({"code": [2.0, 1.0]})), [20, 10], atol=0.5)
+
+
+@pytest.mark.parametrize(("offset", "factor"), [(1e12, 1), (0, 1e200), (0, 1e-60)])
+def test_numbers_that_do_not_fit_float32_are_still_learnt(offset, factor):
+    X, y = values(300)
+    X = offset + factor * X
+    assert AutoStackRegressor(None, max_models=2).fit(X, y).score(X, y) > 0.95
+
+
+def test_wide_sparse_input():
+    X = sparse.random(1500, 3000, density=0.01, format="lil", random_state=0)
+    y = np.arange(1500) % 2
+    X[np.flatnonzero(y), 17] = 1
+    X = X.tocsr()
+    model = AutoStackClassifier(None, max_models=5).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"time_budget": None}, "give max_models"),
+        ({"time_budget": -1}, "positive number of seconds"),
+        ({"include": ["lightgmb"]}, "did you mean 'lightgbm'"),
+        ({"exclude": sorted(FAMILIES)}, "leave no family"),
+        ({"metric": "accuracy"}, "does not apply to regression"),
+        ({"metric": "roc_auc"}, "'roc_auc' cannot score this target"),
+        ({"n_jobs": 0}, "n_jobs"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        AutoStackRegressor(**settings).fit(*values())
+
+
+def test_every_family_and_column_kind_survives_the_model_file(fitted, new, tmp_path):
+    fitted.save(tmp_path / "shop.outfold")
+
+    loaded = load(tmp_path / "shop.outfold")
+
+    assert_array_equal(loaded.predict(new), fitted.predict(new))
+    assert loaded.estimate_ == fitted.estimate_
+    pd.testing.assert_frame_equal(loaded.leaderboard(), fitted.leaderboard())
+
+
+def test_a_model_file_holds_only_members_with_weight(fitted, tmp_path):
+    weights = dict.fromkeys(fitted.weights_, 0) | {"linear": 1}
+    fitted.recombine(Average(weights)).save(tmp_path / "one.outfold")
+    with zipfile.ZipFile(tmp_path / "one.outfold") as archive:
+        assert json.loads(archive.read("manifest.json"))["members"] == {"linear": 1}
+        assert b"ForestModel" not in archive.read("state.json")
+
+
+def test_a_damaged_or_newer_model_file_is_refused(fitted, tmp_path):
+    path = tmp_path / "shop.outfold"
+    fitted.save(path)
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(ValueError, match="damaged"):
+        load(path)
+
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("manifest.json", '{"format_version": 99}')
+    with pytest.raises(ValueError, match="Upgrade outfold"):
+        load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(fitted, tmp_path):
+    path = tmp_path / "shop.outfold"
+    path.write_text("old")
+    with pytest.raises(ValueError, match="own meta-learner"):
+        fitted.recombine(Ridge()).save(path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
