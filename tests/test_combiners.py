@@ -72,8 +72,8 @@ def test_class_weights_minimise_the_documented_objective(n_classes):
     X, y = classes(300, n_classes)
     row_weights = np.random.default_rng(0).uniform(0.5, 3, 300)
     stack = StackClassifier(CLASSIFIERS, NonNegative(5), random_state=0).fit(X, y, row_weights)
-    prior = np.log(np.bincount(y, row_weights))
-    logs = np.log(np.clip(list(stack.oof_predictions_.values()), 1e-5, 1)) - prior
+    prior = np.log(np.bincount(y, row_weights) / row_weights.sum())
+    logs = np.log(np.clip(list(stack.oof_predictions_.values()), np.exp(prior) / 1000, 1)) - prior
 
     def objective(weights):
         pooled = softmax(prior + np.tensordot(weights, logs, 1), axis=1)

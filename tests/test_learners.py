@@ -26,7 +26,7 @@ from outfold.target import Target, read_target
 NONLINEAR = [
     Forest(),
     Boosting(),
-    Boosting(arithmetic=True, crosses=True),
+    Boosting(arithmetic=2, crosses=2),
     Kernel(),
     Kernel(cell_rows=200),
     Network(epochs=60, n_ramps=8),

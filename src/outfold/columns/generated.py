@@ -1,21 +1,25 @@
 """Inputs for boosted trees: the columns as they are, and features generated from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from outfold.arrays import Array
+from outfold.arrays import Array, sample_rows
 from outfold.columns.table import Table
-from outfold.columns.target_encoding import TargetEncoder, TargetEncoding
-from outfold.target import Target
+from outfold.columns.target_encoding import TargetEncoding, level_keys
 
 _OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _N_NUMBERS_TO_PAIR = 7
-_N_LEVELLED_TO_PAIR = 8
-# A number whose values repeat this much can also be read as a category.
+_N_LEVELLED_TO_PAIR = 10
+_ROWS_TO_SCREEN_ARITHMETIC = 6000
+_ROWS_TO_SCREEN_CROSSES = 60_000
+_N_SCREENING_BINS = 12
+_LEAST_GAIN = 20
 _MOST_DISTINCT_SHARE = 0.2
 
 
@@ -32,12 +36,7 @@ class TreeInputs:
     def encode(self, table: Table, encoded: list[Array] | None = None) -> Any:
         if encoded is None:
             encoded = [encoding.encode(table) for encoding in self.encodings]
-        numbers = table.numbers
-        with np.errstate(all="ignore"):
-            results = [
-                _OPERATIONS[sign](numbers[:, left], numbers[:, right])[:, None]
-                for sign, left, right in self.arithmetic
-            ]
+        numbers, results = table.numbers, _calculate(self.arithmetic, table.numbers)
         if len(self.numbers) < numbers.shape[1]:
             numbers = numbers[:, self.numbers]
         blocks = [table.codes[:, self.native], numbers, *results, *encoded]
@@ -52,33 +51,63 @@ class TreeInputs:
         return matrix
 
 
-def fit_tree_inputs(
-    inputs: TreeInputs, keys: list[list[int]], table: Table, target: Target, seed: int
-) -> Any:
-    """Add a target encoding of each key to `inputs`, and return these training rows' matrix."""
-    crossed = []
-    if keys:
-        encoder = TargetEncoder(table, target, seed)
-        for encoding, values in map(encoder.fit, keys):
-            inputs.encodings.append(encoding)
-            crossed.append(values)
-    return inputs.encode(table, crossed)
+def find_arithmetic(
+    ranked: list[int], table: Table, residuals: Array, most: int
+) -> list[tuple[str, int, int]]:
+    """The sums, differences, products and ratios of numbers that best explain the residuals.
+
+    `ranked` lists dense columns from the most used, and `residuals` is (outputs, rows).
+    """
+    rows = sample_rows(len(table), _ROWS_TO_SCREEN_ARITHMETIC)
+    columns = [position for position in ranked if position < table.numbers.shape[1]]
+    pairs = combinations(columns[:_N_NUMBERS_TO_PAIR], 2)
+    options = [(sign, left, right) for left, right in pairs for sign in _OPERATIONS]
+    if len(options) <= most:
+        return options
+    order = np.argsort(np.hstack(_calculate(options, table.numbers[rows])).T, axis=1)
+    starts = np.linspace(0, len(rows), _N_SCREENING_BINS, endpoint=False).astype(int)
+    sums = [np.add.reduceat(output[order], starts, axis=1) for output in residuals[:, rows]]
+    gains = np.square(sums).sum(axis=(0, 2))
+    return [options[position] for position in np.argsort(-gains, kind="stable")[:most]]
 
 
-def propose_arithmetic(ranked: list[int], table: Table) -> list[tuple[str, int, int]]:
-    """Ratios, sums and differences of the most used numbers. `ranked` lists dense columns."""
-    numbers = [position for position in ranked if position < table.numbers.shape[1]]
-    pairs = combinations(numbers[:_N_NUMBERS_TO_PAIR], 2)
-    return [(sign, left, right) for left, right in pairs for sign in "/+-"]
+def repeating_numbers(table: Table) -> Array:
+    """Number columns whose values repeat so much that they can also be read as categories."""
+    return np.flatnonzero(table.profile.distinct_share <= _MOST_DISTINCT_SHARE)
 
 
-def propose_crosses(ranked: list[int], table: Table) -> list[list[int]]:
-    """The most used columns that have levels, alone and in pairs."""
-    n_numbers, shares = table.numbers.shape[1], table.profile.distinct_share
-    levelled = [
-        position
-        for position in ranked
-        if position >= n_numbers or shares[position] <= _MOST_DISTINCT_SHARE
-    ][:_N_LEVELLED_TO_PAIR]
-    singles = [[position] for position in levelled if position < n_numbers]
-    return singles + [list(pair) for pair in combinations(levelled, 2)]
+def find_crosses(ranked: list[int], table: Table, residuals: Array, most: int) -> list[list[int]]:
+    """Columns that have levels, alone or two or three together, whose levels explain residuals."""
+    repeating = set(repeating_numbers(table).tolist())
+    levelled = [at for at in ranked if at >= table.numbers.shape[1] or at in repeating]
+    levelled = levelled[:_N_LEVELLED_TO_PAIR]
+    rows = sample_rows(len(table), _ROWS_TO_SCREEN_CROSSES)
+    table, residuals = table.take(rows), residuals[:, rows]
+    gains: dict[tuple[int, ...], float] = {}
+
+    def screen(options: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
+        for columns in sorted({tuple(sorted(set(each))) for each in options} - gains.keys()):
+            gains[columns] = _gain_of_levels(level_keys(table, list(columns)), residuals)
+        useful = [columns for columns, gain in gains.items() if gain > _LEAST_GAIN]
+        return sorted(useful, key=gains.__getitem__, reverse=True)
+
+    best = screen(combinations_with_replacement(levelled, 2))
+    best = screen((*columns, third) for columns in best[:2] for third in levelled)
+    return [list(columns) for columns in best[:most]]
+
+
+def _gain_of_levels(keys: Array, residuals: Array) -> float:
+    """How well a level's other rows predict each residual. About 2 at most for useless levels."""
+    levels = pd.factorize(keys)[0]
+    others = np.bincount(levels)[levels] + 2.0
+    guesses = np.array([(np.bincount(levels, each)[levels] - each) / others for each in residuals])
+    agreement = max(float(np.vdot(guesses, residuals)), 0.0)
+    return agreement**2 / (np.vdot(guesses, guesses) * np.mean(residuals**2) + 1e-30)
+
+
+def _calculate(arithmetic: list[tuple[str, int, int]], numbers: Array) -> list[Array]:
+    with np.errstate(all="ignore"):
+        return [
+            _OPERATIONS[sign](numbers[:, left], numbers[:, right])[:, None]
+            for sign, left, right in arithmetic
+        ]

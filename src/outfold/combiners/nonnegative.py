@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from outfold.arrays import Array
-from outfold.combiners.pool import Combiner, Pool, log_probabilities
+from outfold.combiners.pool import Combiner, Pool
 from outfold.oof import OutOfFold
 from outfold.target import Target
 
@@ -16,6 +16,8 @@ Objective: TypeAlias = Callable[[Array], tuple[float, Callable[[], tuple[Array, 
 
 _MOST_NEWTON_STEPS = 30
 _TOLERANCE = 1e-4
+# Of each class's frequency. A forest's probability of 0 must not be able to veto other members.
+_FLOOR = 1e-3
 
 
 class NonNegative(Combiner):
@@ -31,7 +33,7 @@ class NonNegative(Combiner):
         negative log-likelihood of all rows, so it matters less as the table grows.
     """
 
-    def __init__(self, shrinkage: float = 20.0) -> None:
+    def __init__(self, shrinkage: float = 5.0) -> None:
         self.shrinkage = shrinkage
 
     def check(self, methods: Mapping[str, str], is_regression: bool) -> None:
@@ -42,14 +44,14 @@ class NonNegative(Combiner):
     def learn(self, table: OutOfFold) -> Pool:
         target, outputs = table.target, list(table.predictions.values())
         if target.is_regression:
-            centre, scale = target.baseline(), "values"
+            centre, scale, floor = target.baseline(), "values", None
             objective = _gaussian(np.hstack(outputs) - centre, target.values - centre, target)
         else:
-            centre, scale = np.log(target.baseline()), "log"
-            objective = _categorical(outputs, centre, target)
+            centre, scale, floor = np.log(target.baseline()), "log", _FLOOR * target.baseline()
+            objective = _categorical(outputs, centre, floor, target)
         weights = _minimise(objective, len(outputs), self.shrinkage)
         named = dict(zip(table.predictions, weights.tolist(), strict=True))
-        return Pool(named, scale, (1 - weights.sum()) * centre)
+        return Pool(named, scale, (1 - weights.sum()) * centre, floor)
 
 
 def _gaussian(members: Array, truth: Array, target: Target) -> Objective:
@@ -66,11 +68,11 @@ def _gaussian(members: Array, truth: Array, target: Target) -> Objective:
     return objective
 
 
-def _categorical(outputs: list[Array], log_prior: Array, target: Target) -> Objective:
+def _categorical(outputs: list[Array], log_prior: Array, floor: Array, target: Target) -> Objective:
     # Laid out as (member, class, row), relative to the first class, which then drops out.
     evidence = np.empty((len(outputs), target.width - 1, len(target)))
     for member, output in zip(evidence, outputs, strict=True):
-        logs = log_probabilities(output.T) - log_prior[:, None]
+        logs = np.log(np.maximum(output.T, floor[:, None])) - log_prior[:, None]
         np.subtract(logs[1:], logs[0], out=member)
     flat = evidence.reshape(len(outputs), -1)
     offset = (log_prior[1:] - log_prior[0])[:, None]

@@ -10,26 +10,22 @@ from sklearn.base import BaseEstimator
 from outfold.arrays import Array, one_hot, softmax
 from outfold.oof import OutOfFold
 
-# A forest's probability of exactly 0 must not be able to veto every other member.
-PROBABILITY_FLOOR = 1e-5
 _VOTE_DECIMALS = 12
-
-
-def log_probabilities(probabilities: Array) -> Array:
-    return np.log(np.maximum(probabilities, PROBABILITY_FLOOR))
 
 
 @dataclass
 class Pool:
     """`intercept_` plus the weighted sum of members' outputs, on one of three scales.
 
-    On "values" the sum is the prediction. On "log" it is a sum of log-probabilities, and a softmax
-    follows. On "votes" each member gives its whole weight to the class that it ranks first.
+    On "values" the sum is the prediction. On "log" it is a sum of log-probabilities, each raised to
+    `floor_` first, and a softmax follows. On "votes" each member gives its whole weight to the
+    class that it ranks first.
     """
 
     weights_: dict[str, float]
     scale: str = "values"
     intercept_: Array | None = None
+    floor_: Array | None = None
 
     @property
     def members(self) -> list[str]:
@@ -49,7 +45,7 @@ class Pool:
     def _on_scale(self, output: Array) -> Array:
         if self.scale == "votes":
             return one_hot(output.argmax(axis=1), output.shape[1])
-        return log_probabilities(output) if self.scale == "log" else output
+        return output if self.floor_ is None else np.log(np.maximum(output, self.floor_))
 
 
 class Combiner(BaseEstimator):

@@ -1,23 +1,26 @@
 """Gradient-boosted trees, by LightGBM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import lightgbm
 import numpy as np
 
 from outfold.arrays import Array, sample_rows
-from outfold.columns import generated
 from outfold.columns.dense import rank_numbers
-from outfold.columns.generated import TreeInputs, fit_tree_inputs
+from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses
 from outfold.columns.table import Table
+from outfold.columns.target_encoding import TargetEncoder
 from outfold.learners.builtin import BuiltIn, Job, Link
 from outfold.target import Target
 
 _ROUNDS_PER_CHECK = 5
 _SCOUT_ROWS = 8000
-_SCOUT_TREES = 24
+_SCOUT_TREES = 30
+_SCOUT = {"learning_rate": 0.25, "num_leaves": 12, "feature_fraction": 0.7, "extra_trees": False}
+_MOST_RESIDUALS = 4
+_FEWEST_COLUMNS = 4
 _QUIET = {"verbosity": -1, "metric": "None", "deterministic": True, "force_col_wise": True}
 
 
@@ -46,25 +49,25 @@ def _as_predictions(output: Array, link: Link) -> Array:
 class Boosting(BuiltIn):
     """Categories with up to `most_native_levels` are split natively, and the rest target-encoded."""
 
-    rate: float = 0.06
+    rate: float = 0.08
     leaves: int = 31
     fewest_in_leaf: int = 10
     column_share: float = 0.5
-    row_share: float = 1.0
-    l2: float = 1.0
-    bins: int = 255
+    l2: float = 3.0
     random_splits: bool = False
     most_native_levels: int = 32
     most_numbers: int = 500
-    arithmetic: bool = False
-    crosses: bool = False
-    most_rounds: int = 3000
-    extra: Any = None
+    arithmetic: int = 0  # the most generated features of each kind
+    crosses: int = 0
+    most_rounds: int = 4000
+
+    def with_effort(self, factor: float) -> Self:
+        return replace(self, rate=self.rate / factor)
 
     def train(self, job: Job) -> BoostingModel:
-        link, checkpoints = Link.of(job.target), job.checkpoints
-        inputs, matrix = self._fit_inputs(job, link)
-        settings = self._settings(job.target, job)
+        link, checkpoints = job.link, job.checkpoints
+        inputs, matrix = self._fit_inputs(job)
+        settings = self._settings(*matrix.shape, job)
         rows = _dataset(matrix, job.target, link, len(inputs.native), settings)
         del matrix
         booster = lightgbm.Booster(settings, rows)
@@ -93,24 +96,20 @@ class Boosting(BuiltIn):
                     break
         job.learnt |= {
             "rounds": done,
-            "setup": setup,
             "round_seconds": (job.allowance.elapsed() - setup) / done,
         }
         return BoostingModel(inputs, booster.model_to_string(int(checkpoints.best)), link)
 
-    def _settings(self, target: Target, job: Job) -> dict[str, Any]:
+    def _settings(self, n_rows: int, n_columns: int, job: Job) -> dict[str, Any]:
         return {
             **_QUIET,
-            **_objective(target),
+            **_objective(job.target),
             "learning_rate": self.rate,
             "num_leaves": self.leaves,
-            "min_data_in_leaf": int(np.clip(len(target) // 20, 1, self.fewest_in_leaf)),
-            "min_data_in_bin": 1 if len(target) < 200 else 3,
-            "feature_fraction": self.column_share,
-            "bagging_fraction": self.row_share if len(target) >= 50 else 1,
-            "bagging_freq": int(self.row_share < 1),
+            "min_data_in_leaf": int(np.clip(n_rows // 20, 1, self.fewest_in_leaf)),
+            "min_data_in_bin": 1 if n_rows < 200 else 3,
+            "feature_fraction": min(max(self.column_share, _FEWEST_COLUMNS / n_columns), 1),
             "lambda_l2": self.l2,
-            "max_bin": self.bins,
             "bin_construct_sample_cnt": 30_000,
             "extra_trees": self.random_splits,
             "min_data_per_group": self.fewest_in_leaf,
@@ -118,44 +117,52 @@ class Boosting(BuiltIn):
             "max_cat_to_onehot": 8,
             "seed": job.seed,
             "num_threads": job.allowance.threads,
-            **(self.extra or {}),
         }
 
-    def _fit_inputs(self, job: Job, link: Link) -> tuple[TreeInputs, Any]:
+    def _fit_inputs(self, job: Job) -> tuple[TreeInputs, Any]:
         table, n_numbers = job.table, job.table.numbers.shape[1]
         numbers = np.arange(n_numbers)
         if n_numbers > self.most_numbers:
             numbers = np.sort(rank_numbers(table, job.target)[: self.most_numbers])
         is_native = table.profile.n_levels <= max(self.most_native_levels, 2)
-        inputs = TreeInputs(
-            np.flatnonzero(is_native), numbers, uses_sparse=table.sparse is not None
-        )
-        keys = [[position] for position in (np.flatnonzero(~is_native) + n_numbers).tolist()]
-        if self.arithmetic or self.crosses:
-            ranked = self._rank_columns(job, link, numbers)
-            inputs.arithmetic = (
-                generated.propose_arithmetic(ranked, table) if self.arithmetic else []
-            )
-            keys += generated.propose_crosses(ranked, table) if self.crosses else []
-        return inputs, fit_tree_inputs(inputs, keys, table, job.target, job.seed)
+        inputs = TreeInputs(np.flatnonzero(is_native), numbers)
+        crossed: list[Array] = []
 
-    def _rank_columns(self, job: Job, link: Link, numbers: Array) -> list[int]:
-        """Dense columns by their gain in a few quick trees on this fold's training rows."""
-        rows = sample_rows(len(job.table), _SCOUT_ROWS, job.seed)
-        table, target = job.table.take(rows), job.target.take(rows)
-        categories = np.arange(table.codes.shape[1])
-        settings = self._settings(target, job) | {"learning_rate": 0.3, "feature_fraction": 0.6}
-        settings |= {"max_bin": 63, "num_leaves": 24, "extra_trees": False}
-        matrix = TreeInputs(categories, numbers).encode(table)
-        scout = lightgbm.Booster(
-            settings, _dataset(matrix, target, link, len(categories), settings)
-        )
-        for _ in range(max(2, _SCOUT_TREES // scout.num_model_per_iteration())):
+        def add_encodings(keys: list[list[int]]) -> None:
+            new = [key for key in keys if key not in [each.columns for each in inputs.encodings]]
+            encoder = TargetEncoder(table, job.target, job.seed) if new else None
+            for encoding, values in map(encoder.fit, new) if encoder else ():
+                inputs.encodings.append(encoding)
+                crossed.append(values)
+
+        add_encodings([[at] for at in (np.flatnonzero(~is_native) + n_numbers).tolist()])
+        if self.arithmetic or self.crosses:
+            ranked, residuals = self._scout(job, inputs, crossed)
+            if self.arithmetic:
+                inputs.arithmetic = find_arithmetic(ranked, table, residuals, self.arithmetic)
+            if self.crosses:
+                add_encodings(find_crosses(ranked, table, residuals, self.crosses))
+        inputs.uses_sparse = table.sparse is not None
+        return inputs, inputs.encode(table, crossed)
+
+    def _scout(self, job: Job, inputs: TreeInputs, crossed: list[Array]) -> tuple[list[int], Array]:
+        """From a few quick trees: dense columns by gain, and the training rows' residuals."""
+        matrix, target, link = inputs.encode(job.table, crossed), job.target, job.link
+        rows = sample_rows(len(target), _SCOUT_ROWS, job.seed)
+        settings = self._settings(len(rows), matrix.shape[1], job) | _SCOUT
+        dataset = _dataset(matrix[rows], target.take(rows), link, len(inputs.native), settings)
+        scout = lightgbm.Booster(settings, dataset)
+        for _ in range(max(8, _SCOUT_TREES // scout.num_model_per_iteration())):
             scout.update()
-        positions = np.concatenate([categories + table.numbers.shape[1], numbers])
-        order = np.argsort(-scout.feature_importance("gain"), kind="stable")
-        ranked: list[int] = positions[order].tolist()
-        return ranked
+        sources = [inputs.native + job.table.numbers.shape[1], inputs.numbers]
+        sources += [np.full(each.values.shape[1], each.columns[0]) for each in inputs.encodings]
+        gains = np.bincount(np.concatenate(sources), scout.feature_importance("gain"))
+        ranked = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)].tolist()
+        fitted = np.asarray(scout.predict(matrix, num_threads=1)).reshape(len(target), -1).T
+        residuals = link.goal(target).T[-len(fitted) :] - fitted
+        largest = np.argsort(-residuals.var(axis=1), kind="stable")[:_MOST_RESIDUALS]
+        residuals = residuals[largest] - residuals[largest].mean(axis=1, keepdims=True)
+        return ranked, residuals
 
 
 def _objective(target: Target) -> dict[str, Any]:

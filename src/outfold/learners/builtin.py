@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy.special import boxcox, inv_boxcox
 
 from outfold.arrays import Array, sample_rows, softmax
 from outfold.columns.table import Table
@@ -14,6 +15,7 @@ from outfold.metrics import default_metric
 from outfold.target import Target
 
 _N_BLOCKS = 8
+_SHIFT = 0.05  # of the mean, so that a target of 0 has a logarithm
 _LEAST_GAIN = 5e-4
 
 
@@ -63,24 +65,43 @@ class Checkpoints:
 
 @dataclass
 class Link:
-    """From a learner's raw scores to predictions: a softmax, or the target's own scale."""
+    """Between a learner's raw scores and predictions: a softmax, or the target's own scale.
 
-    centre: float
-    spread: float
+    With a `power` below 1, a target that is never negative is fitted on a Box-Cox scale.
+    """
+
     is_regression: bool
+    centre: float = 0.0
+    spread: float = 1.0
+    power: float = 1.0
+    unit: float = 1.0
+    highest: float = np.inf
 
     @classmethod
-    def of(cls, target: Target) -> Self:
-        if target.is_regression:
-            return cls(float(target.baseline()[0]), target.spread(), True)
-        return cls(0.0, 1.0, False)
+    def of(cls, target: Target, power: float = 1.0) -> Self:
+        if not target.is_regression:
+            return cls(False)
+        link = cls(True)
+        if power != 1 and target.values.min() >= 0 and target.values.any():
+            link.power, link.unit = power, float(target.values.mean())
+            link.highest = float(link._straighten(2 * target.values.max()))
+        straight = Target(link._straighten(target.values), weights=target.weights)
+        link.centre, link.spread = float(straight.baseline()[0]), straight.spread()
+        return link
+
+    def _straighten(self, values: Array) -> Array:
+        return values if self.power == 1 else boxcox(values / self.unit + _SHIFT, self.power)
 
     def goal(self, target: Target) -> Array:
         """What to fit: one-hot classes, or standardised values."""
-        return ((target.matrix() - self.centre) / self.spread).astype(np.float32)
+        return ((self._straighten(target.matrix()) - self.centre) / self.spread).astype(np.float32)
 
     def rescale(self, values: Array) -> Array:
-        return values.astype(float) * self.spread + self.centre
+        values = values.astype(float) * self.spread + self.centre
+        if self.power == 1:
+            return values
+        values = np.clip(values, boxcox(_SHIFT, self.power), self.highest)
+        return (inv_boxcox(values, self.power) - _SHIFT) * self.unit
 
     def apply(self, scores: Array) -> Array:
         return self.rescale(scores) if self.is_regression else softmax(scores.astype(float))
@@ -92,6 +113,7 @@ class Job:
 
     table: Table
     target: Target
+    link: Link
     checkpoints: Checkpoints
     allowance: Allowance
     seed: int
@@ -105,7 +127,12 @@ class BuiltIn:
     seed: int = 0
     most_rows: int | None = None
     stop_at: float | None = None
+    target_power: float = 1.0
     foreign: ClassVar[bool] = False
+
+    def with_effort(self, factor: float) -> Self:
+        """These settings with about `factor` times the work, where more work helps."""
+        return self
 
     def train(self, job: Job) -> Model:
         """Fit within `job.allowance`, offering at least one checkpoint."""
@@ -122,6 +149,8 @@ class BuiltIn:
         checkpoints = Checkpoints(
             table.take(fold.held_out), target.take(fold.held_out), self.stop_at
         )
-        job = Job(table.take(rows), target.take(rows), checkpoints, allowance, self.seed)
+        target = target.take(rows)
+        link = Link.of(target, self.target_power)
+        job = Job(table.take(rows), target, link, checkpoints, allowance, self.seed)
         model = self.train(job)
         return FoldFit(model, checkpoints.predictions, {"best": checkpoints.best, **job.learnt})

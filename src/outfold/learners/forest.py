@@ -1,6 +1,7 @@
 """Extremely randomised trees, grown by scikit-learn and kept as arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 from typing import Any
 
 import numpy as np
@@ -66,8 +67,11 @@ class Forest(BuiltIn):
     column_share: float = 0.5
     fewest_in_leaf: int = 1
 
+    def with_effort(self, factor: float) -> Self:
+        return replace(self, n_trees=int(self.n_trees * factor))
+
     def train(self, job: Job) -> ForestModel:
-        target, link = job.target, Link.of(job.target)
+        target, link = job.target, job.link
         inputs, matrix = fit_dense_inputs(
             job.table, target, seed=job.seed, most_levels=8, most_numbers=200
         )

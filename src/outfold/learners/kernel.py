@@ -4,7 +4,8 @@ Up to `cell_rows` rows it is exact. A larger table is cut into overlapping cells
 in each, which keeps the cost linear in the rows and still uses the nearest of them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 from itertools import product
 
 import numpy as np
@@ -76,17 +77,21 @@ class KernelModel:
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel(BuiltIn):
-    cell_rows: int = 3000
-    n_steps: int = 20
+    cell_rows: int = 2500
+    n_steps: int = 25
     batch_size: int = 400
     n_ramps: int = 0
     most_numbers: int = 200
-    pool: int = 0
-    prior: float = 1.0
-    rate: float = 0.25
+
+    def with_effort(self, factor: float) -> Self:
+        return replace(
+            self,
+            n_steps=int(self.n_steps * factor**0.5),
+            cell_rows=int(self.cell_rows * factor**0.4),
+        )
 
     def train(self, job: Job) -> KernelModel:
-        link, random = Link.of(job.target), np.random.default_rng(job.seed)
+        link, random = job.link, np.random.default_rng(job.seed)
         inputs, matrix = fit_dense_inputs(
             job.table,
             job.target,
@@ -104,9 +109,6 @@ class Kernel(BuiltIn):
             batch_size=self.batch_size,
             random=random,
             allowance=job.allowance,
-            pool=self.pool,
-            prior=self.prior,
-            rate=self.rate,
         )
         matrix *= scales
         row_noise = noise / np.clip(job.target.unit_weights, 1e-6, None)

@@ -51,7 +51,7 @@ class Linear(BuiltIn):
             n_ramps=self.n_ramps,
             most_numbers=self.most_numbers,
         )
-        link, held_out = Link.of(job.target), job.checkpoints.table
+        link, held_out = job.link, job.checkpoints.table
         problem = _Problem(dense, job, link)
         held_out_dense = inputs.encode(held_out)
         for position, penalty in enumerate(PENALTIES, 1):

@@ -10,6 +10,8 @@ _PANEL = 192
 _SMALLEST_NOISE = 3e-4  # below this a float32 Cholesky factorisation starts to fail
 _LARGEST_NOISE = 30.0
 _SHARE_OF_TIME = 0.5
+_RATE = 0.25
+_NEIGHBOURHOOD_POOL = 4000
 
 
 def _distances(left: Array, right: Array) -> Array:
@@ -61,9 +63,6 @@ def learn_scales(
     batch_size: int,
     random: np.random.Generator,
     allowance: Allowance,
-    pool: int = 0,
-    prior: float = 1.0,
-    rate: float = 0.25,
 ) -> tuple[Array, float]:
     """Inverse length scales per input, and the noise, by Adam on the marginal likelihood."""
     spread = np.sqrt(max(float(matrix[:2000].var(axis=0).sum()), 1e-6))
@@ -75,7 +74,9 @@ def learn_scales(
             break
         scales = np.exp(logs[sources]).astype(np.float32)
         rows = random.choice(
-            len(matrix), min(len(matrix), max(pool if step % 2 else 0, batch_size)), replace=False
+            len(matrix),
+            min(len(matrix), max(_NEIGHBOURHOOD_POOL if step % 2 else 0, batch_size)),
+            replace=False,
         )
         points = matrix[rows] * scales
         if len(rows) > batch_size:
@@ -84,12 +85,12 @@ def learn_scales(
             rows, points = rows[near], points[near]
         by_input, by_noise = gradient(points - points.mean(axis=0), goal[rows], np.exp(logs[-1]))
         slope = np.append(np.bincount(sources, by_input), by_noise)
-        slope[:-1] += prior * len(rows) / len(matrix) * (logs[:-1] - logs[:-1].mean())
+        slope[:-1] += len(rows) / len(matrix) * (logs[:-1] - logs[:-1].mean())
         mean, square = 0.7 * mean + 0.3 * slope, 0.95 * square + 0.05 * slope**2
         size = np.sqrt(square / (1 - 0.95**step))
         # The shared term stops inputs with a faint, noisy gradient from wandering at full speed.
         logs -= (
-            rate
+            _RATE
             * min(1, 2 * (1 - progress))
             * mean
             / (1 - 0.7**step)

@@ -1,7 +1,7 @@
 """A multilayer perceptron in NumPy."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 from itertools import pairwise
 
 import numpy as np
@@ -10,10 +10,13 @@ from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs, fit_dense_inputs
 from outfold.columns.table import Table
 from outfold.learners.builtin import BuiltIn, Job, Link
+from outfold.learners.optimisers import Adam, Muon
 
 _N_CHECKS = 16
 _WARM_UP = 0.05
-_SHARE_OF_TIME = 0.97
+_SHARE_OF_TIME = 0.95
+_ADAM_RATE = 0.003
+_GATE_RATE = 0.05
 
 
 @dataclass
@@ -23,6 +26,7 @@ class NetworkModel:
     link: Link
 
     def predict(self, features: Table) -> Array:
+        # In float64, so that a row's prediction does not depend on its batch.
         return self.link.apply(_forward(self.layers, self.inputs.encode(features).astype(float)))
 
 
@@ -35,31 +39,33 @@ def _forward(layers: list[Array], values: Array) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Network(BuiltIn):
-    """The schedule follows the steps or the clock, whichever is ahead, so it always anneals."""
+    """ReLU layers behind a learnt scale per input, trained with Muon, with averaged weights.
 
-    width: int = 128
-    depth: int = 2
-    dropout: float = 0.1
-    rate: float = 0.003
-    decay: float = 0.05
-    batch_size: int = 256
-    epochs: float = 30
+    The schedule follows the steps or the clock, whichever is ahead, so it always anneals.
+    """
+
+    width: int = 96
+    depth: int = 3
+    dropout: float = 0.0
+    rate: float = 0.05
+    decay: float = 0.015
+    gate_decay: float = 0.005
+    batch_size: int = 512
+    epochs: float = 25
     n_ramps: int = 0
     most_numbers: int = 300
-    muon: float = 0.0
-    smoothing: float = 0.0
-    input_noise: float = 0.0
-    gate_rate: float = 0.0
-    fewest_batches: int = 8
 
     def batch_rows(self, n_rows: int) -> int:
-        return min(self.batch_size, max(32, n_rows // self.fewest_batches), n_rows)
+        return min(self.batch_size, max(64, n_rows // 6), n_rows)
 
     def count_steps(self, n_rows: int) -> int:
         return max(_N_CHECKS, int(self.epochs * n_rows / self.batch_rows(n_rows)))
 
+    def with_effort(self, factor: float) -> Self:
+        return replace(self, epochs=self.epochs * factor)
+
     def train(self, job: Job) -> NetworkModel:
-        link, random = Link.of(job.target), np.random.default_rng(job.seed)
+        link, checkpoints, random = job.link, job.checkpoints, np.random.default_rng(job.seed)
         inputs, matrix = fit_dense_inputs(
             job.table,
             job.target,
@@ -67,14 +73,12 @@ class Network(BuiltIn):
             n_ramps=self.n_ramps,
             most_numbers=self.most_numbers,
         )
-        held_out = inputs.encode(job.checkpoints.table)
+        held_out = inputs.encode(checkpoints.table)
         goal, weights = link.goal(job.target), job.target.unit_weights.astype(np.float32)[:, None]
-        batch_size = self.batch_rows(len(matrix))
-        sizes = [matrix.shape[1], *[self.width] * self.depth, job.target.width]
-        trainer = _Trainer(self, sizes, batch_size, link.is_regression, random)
-        if not link.is_regression:
-            trainer.layers[-1][-1] = np.log(job.target.baseline())
-        n_steps = self.count_steps(len(matrix))
+        batch_size, n_steps = self.batch_rows(len(matrix)), self.count_steps(len(matrix))
+        trainer = _Trainer(self, matrix.shape[1], batch_size, job, random)
+        # Checking costs a third of a step per row, and must not crowd out the training.
+        n_checks = int(np.clip(n_steps * batch_size / max(4 * len(held_out), 1), 2, _N_CHECKS))
         setup = min(job.allowance.spent(), 0.9)
         order, progress, step, checks = np.empty(0, int), 0.0, 0, 0
         best = trainer.averaged()
@@ -85,153 +89,85 @@ class Network(BuiltIn):
             step += 1
             by_clock = (job.allowance.spent() - setup) / (_SHARE_OF_TIME - setup)
             progress = min(1.0, max(step / n_steps, by_clock))
+            trainer.backpropagate(matrix[rows], goal[rows], weights[rows])
             pace = min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
-            trainer.step(
-                matrix[rows],
-                goal[rows],
-                weights[rows],
-                pace,
-                min(1, 20 * progress / step if step > 1 else 1),
-            )
-            if int(progress * _N_CHECKS) > checks:
-                checks, layers = int(progress * _N_CHECKS), trainer.averaged()
-                if job.checkpoints.offer(checks, lambda: link.apply(_forward(layers, held_out))):  # noqa: B023
+            trainer.update(pace, freshness=min(1, 20 * progress / step))
+            if int(progress * n_checks) > checks:
+                checks, layers = int(progress * n_checks), trainer.averaged()
+                if checkpoints.offer(
+                    checks / n_checks, lambda: link.apply(_forward(layers, held_out))
+                ):  # noqa: B023
                     best = layers
-                if job.checkpoints.has_stalled(6):
+                if checkpoints.has_stalled(0.6):
                     break
-        job.learnt["epochs"] = step * batch_size / len(matrix)
         return NetworkModel(inputs, best, link)
 
 
 class _Trainer:
-    """Parameters, gradients and optimiser state, each in one flat buffer."""
-
     def __init__(
         self,
         settings: Network,
-        sizes: list[int],
+        n_inputs: int,
         batch_size: int,
-        is_regression: bool,
+        job: Job,
         random: np.random.Generator,
     ) -> None:
-        self._settings, self._is_regression, self._random = settings, is_regression, random
-        self._shapes = [(fan_in + 1, fan_out) for fan_in, fan_out in pairwise(sizes)]
-        total = sum(math.prod(shape) for shape in self._shapes)
-        self._values, self._gradient, self._mean, self._square, self._average, self._change = (
-            np.zeros((6, total), np.float32)
-        )
-        self.layers, self._gradients = self._split(self._values), self._split(self._gradient)
-        self._means, self._changes = self._split(self._mean), self._split(self._change)
-        for layer in self.layers[:-1]:
-            layer[:] = random.uniform(-1, 1, layer.shape) / np.sqrt(len(layer))
-        self._average[:] = self._values
-        # Drawing a fresh dropout mask costs as much as a layer; a random window on one is free.
-        keep = 1 - settings.dropout
-        self._masks = (
-            (random.random(2 * batch_size * settings.width + 9973) < keep) / keep
-        ).astype(np.float32)
-        self._noise = (
-            random.normal(0, settings.input_noise, batch_size * sizes[0] * 2 + 9973).astype(
-                np.float32
-            )
-            if settings.input_noise
-            else None
-        )
-        self._ones = np.ones(batch_size, np.float32)
-        self._steps = 0
-        self._gate = np.ones(sizes[0], np.float32)
-        self._gate_state = np.zeros((3, sizes[0]), np.float32)
-        self._gate_state[2] = 1
+        self._settings, self._random, self._is_regression = settings, random, job.link.is_regression
 
-    def _split(self, flat: Array) -> list[Array]:
-        ends = np.cumsum([math.prod(shape) for shape in self._shapes])
-        return [
-            part.reshape(shape)
-            for part, shape in zip(np.split(flat, ends[:-1]), self._shapes, strict=True)
+        def drawn(fan_in: int, *shape: int) -> Array:
+            return (random.uniform(-1, 1, shape) / np.sqrt(fan_in + 1)).astype(np.float32)
+
+        shapes = list(pairwise([n_inputs, *[settings.width] * settings.depth]))
+        self._gate = Adam(np.ones(n_inputs, np.float32), _GATE_RATE, settings.gate_decay)
+        self._weights: list[Adam | Muon] = [
+            Muon(drawn(shape[0], *shape), settings.rate, settings.decay) for shape in shapes
         ]
+        self._biases = [Adam(drawn(*shape), _ADAM_RATE, settings.decay) for shape in shapes]
+        start = np.zeros(1) if self._is_regression else np.log(job.target.baseline())
+        self._weights.append(Adam(np.zeros((settings.width, len(start)), np.float32), _ADAM_RATE))
+        self._biases.append(Adam(start.astype(np.float32), _ADAM_RATE))
+        self._ones = np.ones(batch_size, np.float32)
+        if settings.dropout:
+            # Drawing a fresh mask costs as much as a layer; a random window on one is free.
+            is_kept = random.random(2 * batch_size * settings.width + 9973) >= settings.dropout
+            self._masks = (is_kept / (1 - settings.dropout)).astype(np.float32)
 
     def averaged(self) -> list[Array]:
-        layers = self._split(self._average.copy())
-        layers[0][:-1] *= self._gate_state[2][:, None]
+        pairs = zip(self._weights, self._biases, strict=True)
+        layers = [np.vstack([weights.average, bias.average]) for weights, bias in pairs]
+        layers[0][:-1] *= self._gate.average[:, None]
         return layers
 
-    def _window(self, pool: Array, like: Array) -> Array:
-        start = self._random.integers(len(pool) - like.size)
-        return pool[start : start + like.size].reshape(like.shape)
-
-    def step(self, values: Array, goal: Array, weights: Array, pace: float, memory: float) -> None:
-        if self._noise is not None:
-            values += self._window(self._noise, values)
+    def backpropagate(self, values: Array, goal: Array, row_weights: Array) -> None:
+        gate = self._gate.values[:, None]
+        matrices = [weights.values for weights in self._weights]
         seen, slopes = [], []
-        for depth, layer in enumerate(self.layers):
+        for depth, matrix in enumerate([matrices[0] * gate, *matrices[1:]]):
             if depth:
-                slopes.append(self._window(self._masks, values) * (values > 0))
+                slopes.append(self._slopes(values))
                 values *= slopes[-1]
             seen.append(values)
-            values = values @ (
-                layer[:-1]
-                if depth or not self._settings.gate_rate
-                else layer[:-1] * self._gate[:, None]
-            )
-            values += layer[-1]
+            values = values @ matrix
+            values += self._biases[depth].values
         errors = (values if self._is_regression else softmax(values)) - goal
-        errors *= weights / len(errors)
-        for depth in reversed(range(len(self.layers))):
-            np.matmul(seen[depth].T, errors, out=self._gradients[depth][:-1])
-            np.matmul(self._ones, errors, out=self._gradients[depth][-1])
+        errors *= row_weights / len(errors)
+        for depth in reversed(range(len(matrices))):
+            self._weights[depth].gradient = seen[depth].T @ errors
+            self._biases[depth].gradient = self._ones @ errors
             if depth:
-                errors = errors @ self.layers[depth][:-1].T
+                errors = np.dot(errors, matrices[depth].T)
                 errors *= slopes[depth - 1]
-        self._update(pace, memory)
+        self._gate.gradient = np.einsum("io,io->i", self._weights[0].gradient, matrices[0])
+        self._weights[0].gradient *= gate
 
-    def _update(self, pace: float, memory: float) -> None:
-        settings, change = self._settings, self._change
-        self._steps += 1
-        correction = math.sqrt(1 - 0.98**self._steps) / (1 - 0.9**self._steps)
-        if settings.gate_rate:
-            g = np.einsum("io,io->i", self._gradients[0][:-1], self.layers[0][:-1])
-            self._gradients[0][:-1] *= self._gate[:, None]
-            m, s, a = self._gate_state
-            m += 0.1 * (g - m)
-            s += 0.02 * (g * g - s)
-            self._gate -= settings.gate_rate * pace * correction * m / (np.sqrt(s) + 1e-8)
-            a += memory * (self._gate - a)
-        self._gradient += 1e-12  # keeps dead units' moments out of the slow denormal range
-        np.subtract(self._gradient, self._mean, out=change)
-        change *= 0.1
-        self._mean += change
-        np.square(self._gradient, out=change)
-        change -= self._square
-        change *= 0.02
-        self._square += change
-        np.sqrt(self._square, out=change)
-        change += 1e-8
-        np.divide(self._mean, change, out=change)
-        change *= settings.rate * pace * correction
-        if settings.muon:
-            for mean, part in zip(self._means[:-1], self._changes[:-1], strict=True):
-                part[:-1] = _orthogonalise(mean[:-1]) * (settings.muon * pace)
-        self._values *= 1 - settings.rate * pace * settings.decay
-        self._values -= change
-        np.subtract(self._values, self._average, out=change)
-        change *= memory
-        self._average += change
+    def _slopes(self, values: Array) -> Array:
+        """Of ReLU followed by dropout."""
+        slopes = (values > 0).astype(np.float32)
+        if self._settings.dropout:
+            start = self._random.integers(len(self._masks) - values.size)
+            slopes *= self._masks[start : start + values.size].reshape(values.shape)
+        return slopes
 
-
-def _orthogonalise(matrix: Array) -> Array:
-    is_tall = matrix.shape[0] > matrix.shape[1]
-    wide = matrix.T if is_tall else matrix
-    wide = wide / (np.linalg.norm(wide) + 1e-12)
-    for a, b, c in (
-        (4.6182, -12.9582, 9.3299),
-        (3.8496, -7.9585, 4.3052),
-        (3.5204, -7.2918, 4.0606),
-    )[:0] or ((3.4445, -4.775, 2.0315),) * 3:
-        gram = wide @ wide.T
-        mix = gram @ gram
-        mix *= c
-        gram *= b
-        mix += gram
-        mix.flat[:: len(mix) + 1] += a
-        wide = mix @ wide
-    return wide.T if is_tall else wide
+    def update(self, pace: float, freshness: float) -> None:
+        for parameter in (self._gate, *self._weights, *self._biases):
+            parameter.update(pace, freshness)

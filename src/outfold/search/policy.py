@@ -13,12 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from outfold.learners.boosting import Boosting
 from outfold.learners.contract import Learner
 from outfold.metrics import Metric
 from outfold.search.candidate import Candidate
 from outfold.search.portfolio import PORTFOLIO, Entry
-from outfold.search.sizing import Experience, Shape, Sized, fit_into
+from outfold.search.sizing import Shape, Sized, fit_into, learn_from
 from outfold.search.splits import REFIT, Splits
 
 _ENOUGH_HELD_OUT_ROWS = 3500
@@ -48,9 +47,7 @@ class Policy:
         self._request, self._splits, self._shape = request, splits, shape
         self._is_timed = math.isfinite(request.budget)
         self._untried = [
-            entry
-            for entry in PORTFOLIO
-            if entry.family in request.families and entry.learner(shape)
+            entry for entry in PORTFOLIO if entry.family in request.families and entry.suits(shape)
         ]
         self._n_started = 0
         self.candidates: list[Candidate] = []
@@ -143,28 +140,11 @@ class Policy:
         return 0.15 + 2.5 * sum(self.shares[each.name] for each in tried)
 
     def _size(self, entry: Entry, seconds: float) -> Sized:
-        learner = entry.learner(self._shape)
-        assert learner is not None
-        return fit_into(learner, self._shape, seconds, self._experience(entry.family))
-
-    def _experience(self, family: str) -> Experience:
-        fitted = [each for each in self.candidates if each.family == family and each.has_fold_fits]
-        if not (self._is_timed and fitted):
-            return Experience()
-        if family != "lightgbm":
-            ratios = [each.seconds_per_fold / each.expected_seconds for each in fitted]
-            return Experience(float(np.clip(np.median(ratios), 0.5, 4)))
-        paths = []
-        for each in fitted:
-            assert isinstance(each.learner, Boosting)
-            was_cut_short = each.learnt("best") > each.learnt("rounds") - 10
-            path = each.learnt("best") * each.learner.rate * (1.5 if was_cut_short else 1)
-            paths.append(
-                path
-                * (each.learner.leaves / 31) ** 0.5
-                / (1.6 if each.learner.random_splits else 1)
-            )
-        return Experience(1.0, max(float(np.median(paths)), 1.0))
+        fitted = [
+            each for each in self.candidates if each.family == entry.family and each.has_fold_fits
+        ]
+        experience = learn_from(fitted if self._is_timed else [], self._shape)
+        return fit_into(entry.learner, self._shape, seconds, experience)
 
     def extend_member(self, seconds_left: float) -> bool:
         """Give one member another fit, if there is one that is worth it and has time to finish."""

@@ -38,7 +38,7 @@ def run_search(request: Request, table: Table, target: Target, cv: Any, X: Any) 
     if len(table) < len(target):
         target = target.take(np.flatnonzero(target.present))
     rows = len(splits[splits.per_repeat - 1].train)
-    policy = Policy(request, splits, Shape.of(table, rows, target.width), informative_rows(target))
+    policy = Policy(request, splits, Shape.of(table, rows, target), informative_rows(target))
     search = Search(request, policy, splits, target)
     executor = LocalExecutor(
         request.cores,

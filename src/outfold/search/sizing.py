@@ -11,6 +11,9 @@ from typing import Self
 
 import numpy as np
 
+from outfold.columns.generated import repeating_numbers
+from outfold.search.candidate import Candidate
+from outfold.target import Target
 from outfold.columns.table import Table
 from outfold.learners.boosting import Boosting
 from outfold.learners.builtin import BuiltIn
@@ -20,6 +23,8 @@ from outfold.learners.linear import Linear
 from outfold.learners.network import Network
 
 _FEWEST_ROWS = 500
+_MOST_EFFORT = 3.5
+_HIGHEST_RATE = 0.25  # past it, boosting does better on fewer rows
 
 
 @dataclass(frozen=True)
@@ -30,14 +35,18 @@ class Shape:
     levels: tuple[int, ...]
     sparse_per_row: float
     bins_per_number: float
+    repeating_numbers: int
+    is_positive: bool  # a numeric target that is never negative
 
     @classmethod
-    def of(cls, table: Table, rows: int, width: int) -> Self:
+    def of(cls, table: Table, rows: int, target: Target) -> Self:
         profile = table.profile
         distinct = profile.distinct_share * min(len(table), 50_000)
         bins = float(np.minimum(distinct, 255).mean()) if len(distinct) else 0.0
         filled = 0.0 if table.sparse is None else table.sparse.nnz / len(table)
-        return cls(rows, width, len(distinct), tuple(profile.n_levels.tolist()), filled, bins)
+        levels, repeating = tuple(profile.n_levels.tolist()), len(repeating_numbers(table))
+        is_positive = target.is_regression and bool(target.values.min() >= 0)
+        return cls(rows, target.width, len(distinct), levels, filled, bins, repeating, is_positive)
 
     @property
     def outputs(self) -> int:
@@ -63,8 +72,14 @@ class Sized:
 
 
 def fit_into(learner: BuiltIn, shape: Shape, seconds: float, experience: Experience) -> Sized:
-    """The learner, changed as little as possible so that one fold takes at most `seconds`."""
-    sized = _size(learner, shape, seconds / experience.slowness, experience)
+    """The learner, with its effort cut or raised so that one fold takes at most `seconds`."""
+    seconds /= experience.slowness
+    sized = _size(learner, shape, seconds, experience)
+    if sized.seconds < seconds < math.inf and sized.completeness == 1:
+        # Spare time is split between more effort here and more candidates later.
+        factor = min((seconds / sized.seconds) ** 0.6, _MOST_EFFORT)
+        sized = _size(learner.with_effort(factor), shape, seconds, experience)
+        sized = replace(sized, completeness=1)
     return replace(sized, seconds=sized.seconds * experience.slowness)
 
 
@@ -95,7 +110,7 @@ def _(learner: Linear, shape: Shape, seconds: float, experience: Experience) -> 
 @_size.register
 def _(learner: Forest, shape: Shape, seconds: float, experience: Experience) -> Sized:
     inputs = shape.dense_inputs(200, 8) * learner.column_share
-    per_row = math.log2(shape.rows + 1) * (inputs * 5e-9 + 8e-8 + shape.outputs * 4e-9)
+    per_row = math.log2(shape.rows + 1) * (inputs * 6e-9 + 9e-8 + shape.outputs * 4e-9)
     rows = _affordable_rows(shape, seconds / 20, per_row)
     per_tree = 4e-4 + rows * per_row
     trees = int(min(learner.n_trees, max(10, seconds / per_tree)))
@@ -130,9 +145,8 @@ def _(learner: Network, shape: Shape, seconds: float, experience: Experience) ->
     inputs = shape.dense_inputs(learner.most_numbers, n_ramps=learner.n_ramps)
     weights = learner.width * (inputs + (learner.depth - 1) * learner.width + shape.width)
     batch = learner.batch_rows(shape.rows)
-    per_step = (
-        1.2e-4 + weights * (6e-9 + batch * 1e-10) + batch * learner.width * learner.depth * 4e-9
-    )
+    units = learner.width * learner.depth
+    per_step = 3e-4 + weights * (2.2e-8 + batch * 8e-11) + batch * units * 1.5e-9
     wanted = learner.count_steps(shape.rows)
     steps = min(wanted, seconds / per_step)
     # Below two epochs, encoding every row is a waste; the inputs must also fit in memory.
@@ -146,30 +160,58 @@ def _(learner: Network, shape: Shape, seconds: float, experience: Experience) ->
 
 @_size.register
 def _(learner: Boosting, shape: Shape, seconds: float, experience: Experience) -> Sized:
-    numbers = min(shape.numbers, learner.most_numbers)
-    encoded = sum(n > max(learner.most_native_levels, 2) for n in shape.levels)
-    encoded += learner.crosses * min(30, (shape.numbers + len(shape.levels)) ** 2 // 3)
-    made = encoded * (1 + min(shape.outputs, 6)) + learner.arithmetic * 3 * math.comb(
-        min(numbers, 7), 2
-    )
-    columns = numbers + len(shape.levels) + made + shape.sparse_per_row * 2
-    bins = numbers * min(shape.bins_per_number, learner.bins) + made * learner.bins / 2
-    bins += 3 * sum(n for n in shape.levels if n <= learner.most_native_levels)
-    bins += shape.sparse_per_row * 300
-    leaves = min(learner.leaves, 2 + shape.rows / learner.fewest_in_leaf / 2)
-    per_tree = 3e-5 + leaves * (4e-6 + bins * learner.column_share * 6e-9)
-    per_row = 1.5e-8 + math.log2(leaves) * (3e-9 + columns * learner.column_share * 4e-10)
-    setup_per_row = columns * 4e-8 + encoded * 1e-7
-
-    path = experience.boosting_path or min(60, 0.15 * math.sqrt(shape.rows) + 2)
-    path *= (31 / leaves) ** 0.5 * (1.6 if learner.random_splits else 1)
-    # Past this rate it is better to train on fewer rows.
-    highest_rate, fewest_rounds = 0.25, min(100, path / 0.25 + 15)
-    rows = _affordable_rows(shape, seconds, setup_per_row + fewest_rounds * shape.outputs * per_row)
-    setup, per_round = 0.005 + rows * setup_per_row, shape.outputs * (per_tree + rows * per_row)
+    setup_per_row, per_round, round_per_row = _boosting_costs(learner, shape)
+    usual = (0.35 if shape.width == 1 else 0.1) * math.sqrt(min(shape.rows, 40_000)) + 3
+    path = (experience.boosting_path or usual) * _path_factor(learner)
+    fewest_rounds = min(150, path / _HIGHEST_RATE + 10)
+    rows = _affordable_rows(shape, seconds, setup_per_row + fewest_rounds * round_per_row)
+    setup, per_round = 0.005 + rows * setup_per_row, per_round + rows * round_per_row
     rounds = min(max((seconds - setup) / per_round, 10), learner.most_rounds)
-    rate = min(max(learner.rate, 1.2 * path / rounds), highest_rate)
+    rate = min(max(learner.rate, path / rounds), _HIGHEST_RATE)
     sized = replace(learner, rate=rate, most_rows=_limit(rows, shape))
     needed = (1.1 * path + 1) / rate + 10
-    completeness = (rows / shape.rows * min(1, rounds / fewest_rounds)) ** 0.5
+    completeness = (rows / shape.rows * min(1, rounds * rate / path) ** 0.5) ** 0.5
     return Sized(sized, setup + min(rounds, needed) * per_round, completeness)
+
+
+def _boosting_costs(learner: Boosting, shape: Shape) -> tuple[float, float, float]:
+    """Seconds to set up per row, for a round, and for a round per row."""
+    numbers = min(shape.numbers, learner.most_numbers)
+    encoded = sum(n > max(learner.most_native_levels, 2) for n in shape.levels)
+    encoded += min(learner.crosses, (shape.repeating_numbers + len(shape.levels)) ** 2) * 2 // 3
+    made = encoded * (1 + min(shape.outputs, 6)) + min(learner.arithmetic, 2 * numbers**2)
+    columns = numbers + len(shape.levels) + made + shape.sparse_per_row * 2
+    bins = numbers * shape.bins_per_number + made * 128 + shape.sparse_per_row * 300
+    bins += 3 * sum(n for n in shape.levels if n <= learner.most_native_levels)
+    leaves = min(learner.leaves, 2 + shape.rows / learner.fewest_in_leaf / 2)
+    used = columns * learner.column_share
+    per_tree = 3e-5 + leaves * (4e-6 + bins * learner.column_share * 8e-9)
+    per_row = math.log2(leaves) * (7e-9 + (used + min(used, 20)) * 5.5e-10)
+    per_row += 3.5e-8 * (shape.width > 1)
+    setup = columns * 7e-8 + encoded * 2e-7 + (3e-6 if learner.crosses or learner.arithmetic else 0)
+    return setup, shape.outputs * per_tree, shape.outputs * per_row
+
+
+def _path_factor(learner: Boosting) -> float:
+    """How much further than the default settings these must boost."""
+    return float((31 / learner.leaves) ** 0.7 * (2 if learner.random_splits else 1))
+
+
+def learn_from(fitted: list[Candidate], shape: Shape) -> Experience:
+    """What one family's fits so far say about this table and this machine."""
+    ratios, paths = [], []
+    for each in fitted:
+        learner = each.learner
+        if isinstance(learner, Boosting):
+            _, per_round, per_row = _boosting_costs(learner, shape)
+            expected = per_round + per_row * (learner.most_rows or shape.rows)
+            ratios.append(each.learnt("round_seconds") / expected)
+            was_cut_short = each.learnt("best") > each.learnt("rounds") - 10
+            path = each.learnt("best") * learner.rate * (1.5 if was_cut_short else 1)
+            paths.append(max(path / _path_factor(learner), 2))
+        else:
+            ratios.append(each.seconds_per_fold / each.expected_seconds)
+    if not ratios:
+        return Experience()
+    slowness = float(np.clip(np.median(ratios), 0.4, 5))
+    return Experience(slowness, float(np.median(paths)) if paths else None)
