@@ -65,7 +65,7 @@ def costs(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def shortfalls(runs: pd.DataFrame) -> pd.DataFrame:
-    """Where the best peer at the reference budget won, and two paired standard errors of the gap."""
+    """Where a peer won at the reference budget, and two paired standard errors of the gap."""
     rows = []
     for (dataset, _), same in runs[runs["budget"] == REFERENCE_BUDGET].groupby(["dataset", "seed"]):
         same = same.dropna(subset="loss").sort_values("loss")

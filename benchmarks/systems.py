@@ -137,7 +137,7 @@ def _timed(function, *arguments):
 
 
 def main(system, task, budget):
-    """Read `train.parquet` and `test.parquet` in the working folder, and write the results there."""
+    """Read `train.parquet` and `test.parquet` in the working folder; write the results there."""
     X, test = pd.read_parquet("train.parquet"), pd.read_parquet("test.parquet")
     y = X.pop(TARGET).to_numpy()
     fit = ADAPTERS[system](task, float(budget))

@@ -1,4 +1,4 @@
-"""A member that is confident and wrong drags an average down, but earns little weight in a stack."""
+"""A confident, wrong member drags an average down, but earns little weight in a stack."""
 
 from digits import X_test, X_train, members, y_test, y_train
 from sklearn.metrics import log_loss

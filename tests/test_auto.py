@@ -9,7 +9,7 @@ from helpers import classes, values
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import Ridge
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import get_scorer, log_loss, roc_auc_score
 
 from outfold import AutoStackClassifier, AutoStackRegressor, Average, load
 
@@ -71,6 +71,32 @@ def test_a_timed_search_gives_an_estimate_near_the_truth():
     estimate, truth = model.estimate_, log_loss(y[1500:], model.predict_proba(X[1500:]))
     assert estimate.low < estimate.value < estimate.high < estimate.baseline
     assert abs(estimate.value - truth) < estimate.high - estimate.low
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("correction", ["calibration", "second layer"])
+def test_a_correction_is_kept_when_it_helps_on_new_rows(correction, n_classes, tmp_path):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 2))
+    # A linear member has the order right and the shape wrong, or else misses an interaction.
+    signal = np.sign(X[:, 0]) if correction == "calibration" else X[:, 0] * (1 + np.sign(X[:, 1]))
+    y = signal + random.normal(scale=0.5, size=20_000)
+    y = pd.qcut(y, n_classes, labels=False) if n_classes else y
+    kind, scorer = (
+        (AutoStackClassifier, "neg_log_loss")
+        if n_classes
+        else (AutoStackRegressor, "neg_mean_squared_error")
+    )
+
+    model = kind(None, max_models=1).fit(X[:15_000], y[:15_000])
+    model.save(tmp_path / "model")
+
+    assert model.correction_ == correction
+    corrected, plain = (
+        -get_scorer(scorer)(each, X[15_000:], y[15_000:])
+        for each in (load(tmp_path / "model"), model.recombine())
+    )
+    assert corrected < 0.95 * plain
 
 
 def test_a_budget_too_small_for_anything_still_gives_a_model():

@@ -85,6 +85,11 @@ def test_class_weights_minimise_the_documented_objective(n_classes):
     assert_allclose(list(stack.weights_.values()), expected, atol=2e-3)
 
 
+def test_when_no_member_has_skill_the_prediction_is_the_baseline():
+    y = np.arange(20.0)
+    assert_allclose(combine(-y[:, None], y, NonNegative()).predict([[3.0], [8.0]]), [9.5, 9.5])
+
+
 def test_heavy_shrinkage_gives_equal_weights():
     stack = StackClassifier(CLASSIFIERS, NonNegative(1e9)).fit(*classes())
     assert_allclose(list(stack.weights_.values()), 1 / 3, atol=1e-3)

@@ -133,7 +133,8 @@ def test_a_script_needs_no_main_guard(tmp_path):
             pass
 
         print("start")
-        model = AutoStackRegressor(None, include=[], max_models=1, extra_candidates=[("mine", Mine())])
+        mine = [("mine", Mine())]
+        model = AutoStackRegressor(None, include=[], max_models=1, extra_candidates=mine)
         print(list(model.fit(*make_regression(n_features=3, random_state=0)).weights_))
     """
     (tmp_path / "script.py").write_text(textwrap.dedent(script))

@@ -200,6 +200,19 @@ def test_a_table_of_few_distinct_rows_gets_ordinary_folds():
     assert model.estimate_.value < 0.05
 
 
+@pytest.mark.parametrize("n_rows", [1000, 5000])
+def test_no_second_layer_is_kept_for_labels_that_only_a_leak_could_explain(n_rows):
+    # Within a level, a row's out-of-fold mean falls as its own fold's labels rise.
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"level": random.integers(n_rows // 8, size=n_rows).astype(str)})
+    X["x"] = random.normal(size=n_rows)
+    y = X["x"] + random.normal(scale=2, size=n_rows)
+
+    model = AutoStackRegressor(None, max_models=2).fit(X, y)
+
+    assert model.correction_ is None
+
+
 @no_skill
 @pytest.mark.parametrize(
     "model",

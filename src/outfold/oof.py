@@ -34,8 +34,8 @@ def gather(fits: Iterable[tuple[Fold, FoldFit]], target: Target) -> Array:
     total = np.zeros((len(target), target.width))
     times = np.zeros(len(target))
     for fold, fit in fits:
-        np.add.at(total, fold.held_out, fit.held_out)
-        np.add.at(times, fold.held_out, 1)
+        total[fold.held_out] += fit.held_out
+        times[fold.held_out] += 1
     return total / np.where(times > 0, times, np.nan)[:, None]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outfold.arrays import Array, sample_rows
+from outfold.arrays import Array
 from outfold.folds import deal_rows
 from outfold.metrics import Metric, RowMetric
 from outfold.oof import OutOfFold
@@ -13,7 +13,7 @@ from outfold.target import Target
 
 N_PARTS = 5
 _Z_90 = 1.6449
-_N_RESAMPLES = 50
+N_RESAMPLES = 40
 _MOST_RESAMPLED_UNITS = 5000
 
 
@@ -77,15 +77,15 @@ def _interval(metric: Metric, target: Target, combined: Array, value: float) -> 
 
 
 def _bootstrap_error(metric: Metric, target: Target, combined: Array, units: Array) -> float:
-    """The Bayesian bootstrap: it reweights rows, so no resample can lose a rare class."""
-    n_units = units.max() + 1
-    kept = sample_rows(n_units, _MOST_RESAMPLED_UNITS)
-    rows = np.flatnonzero(np.isin(units, kept))
-    if len(np.unique(target.values[rows])) < min(target.width, len(np.unique(target.values))):
-        kept, rows = np.arange(n_units), np.arange(len(units))
-    part, random = target.take(rows), np.random.default_rng(0)
+    """From resamples of at most a few thousand units, scaled to the full number."""
+    n_units, random = int(units.max()) + 1, np.random.default_rng(0)
+    n_drawn = min(n_units, _MOST_RESAMPLED_UNITS)
     scores = []
-    for _ in range(_N_RESAMPLES):
-        weights = part.unit_weights * random.exponential(size=n_units)[units[rows]]
-        scores.append(metric.score(Target(part.values, part.classes, weights), combined[rows]))
-    return float(np.std(scores, ddof=1) * np.sqrt(len(kept) / n_units))
+    for _ in range(N_RESAMPLES):
+        copies = np.bincount(random.integers(n_units, size=n_drawn), minlength=n_units)[units]
+        if not target.is_regression:  # scorers such as ROC AUC need every class
+            drawn = np.bincount(target.values, copies, target.width)
+            copies[drawn[target.values] == 0] = 1
+        rows = np.repeat(np.arange(len(units)), copies)
+        scores.append(metric.score(target.take(rows), combined[rows]))
+    return float(np.std(scores, ddof=1) * np.sqrt(n_drawn / n_units))

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from outfold.cli.terminal import inert
-from outfold.search.agenda import Progress
+from outfold.search.request import Progress
 
 
 @contextmanager

@@ -39,6 +39,4 @@ def predict_file(
             escaped = write_csv(table, text, exact)
         say(f"Wrote {len(table):,} predictions to {out}.")
     for label in escaped:
-        say(
-            f"Put an apostrophe before {label!r} so that it is not a formula; --exact leaves it out."
-        )
+        say(f"Put an apostrophe before {label!r} to keep it text; --exact leaves it out.")

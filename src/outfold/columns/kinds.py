@@ -94,7 +94,7 @@ def _check_all_read(cells: pd.Series, read: pd.Series, expected: str) -> pd.Seri
 
 @dataclass
 class Levels:
-    """A category's levels, commonest first. Missing is a level; an unseen one gets the next code."""
+    """Levels, commonest first. Missing is a level, and an unseen one gets the next code."""
 
     names: list[str]
     n_repeated: int

@@ -56,7 +56,7 @@ class TargetEncoding:
 
 
 class TargetEncoder:
-    """Encodes training rows from other training rows only, so no row sees its own label or group."""
+    """Encodes each training row from other rows, so that none sees its own label or group."""
 
     def __init__(self, table: Table, target: Target, seed: int) -> None:
         self._table, self._has_groups = table, target.groups is not None

@@ -1,6 +1,6 @@
 """Non-negative weights, shrunk toward equal."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 
 from outfold.arrays import Array
 from outfold.combiners.pool import Combiner, Pool
+from outfold.metrics import default_metric
 from outfold.oof import OutOfFold
 from outfold.target import Target
 
@@ -30,7 +31,8 @@ class NonNegative(Combiner):
     ----------
     shrinkage : float
         The pull toward equal weights: ``shrinkage / 2 * sum((w - 1 / M) ** 2)`` is added to the
-        negative log-likelihood of all rows, so it matters less as the table grows.
+        negative log-likelihood of all rows, so it matters less as the table grows. Unless it is
+        0, a member that neither beats the baseline nor correlates with the target gets no weight.
     """
 
     def __init__(self, shrinkage: float = 5.0) -> None:
@@ -42,16 +44,39 @@ class NonNegative(Combiner):
             raise ValueError(f"shrinkage must be finite and 0 or more, not {self.shrinkage!r}.")
 
     def learn(self, table: OutOfFold) -> Pool:
-        target, outputs = table.target, list(table.predictions.values())
-        if target.is_regression:
-            centre, scale, floor = target.baseline(), "values", None
-            objective = _gaussian(np.hstack(outputs) - centre, target.values - centre, target)
-        else:
-            centre, scale, floor = np.log(target.baseline()), "log", _FLOOR * target.baseline()
-            objective = _categorical(outputs, centre, floor, target)
-        weights = _minimise(objective, len(outputs), self.shrinkage)
-        named = dict(zip(table.predictions, weights.tolist(), strict=True))
-        return Pool(named, scale, (1 - weights.sum()) * centre, floor)
+        target, baseline = table.target, table.target.baseline()
+        outputs = table.predictions
+        if self.shrinkage:
+            outputs = {name: outputs[name] for name in _with_skill(table)}
+        centre, floor = (
+            (baseline, None) if target.is_regression else (np.log(baseline), _FLOOR * baseline)
+        )
+        weights = dict.fromkeys(table.predictions, 0.0)
+        if outputs:
+            if floor is None:
+                objective = _gaussian(
+                    np.hstack([*outputs.values()]) - centre, target.values - centre, target
+                )
+            else:
+                objective = _categorical([*outputs.values()], centre, floor, target)
+            found = _minimise(objective, len(outputs), self.shrinkage)
+            weights |= zip(outputs, found.tolist(), strict=True)
+        scale = "values" if floor is None else "log"
+        return Pool(weights, scale, (1 - sum(weights.values())) * centre, floor)
+
+
+def _with_skill(table: OutOfFold) -> Iterator[str]:
+    """Members that beat the baseline or clearly follow the target. Others could only fit noise."""
+    target, metric = table.target, default_metric(table.target)
+    constant = np.broadcast_to(target.baseline(), (len(target), target.width))
+    to_beat = metric.score(target, constant)
+    for name, output in table.predictions.items():
+        if metric.score(target, output) >= to_beat:
+            products = (output - output.mean(axis=0)) * (target.matrix() - constant)
+            agreement = products.sum(axis=1) * target.unit_weights
+            if agreement.sum() <= 2 * np.linalg.norm(agreement):
+                continue
+        yield name
 
 
 def _gaussian(members: Array, truth: Array, target: Target) -> Objective:
@@ -62,7 +87,7 @@ def _gaussian(members: Array, truth: Array, target: Target) -> Objective:
     hessian, pull = weighted @ members, weighted @ truth
 
     def objective(weights: Array) -> tuple[float, Callable[[], tuple[Array, Array]]]:
-        value = weights @ hessian @ weights / 2 - pull @ weights
+        value = float(weights @ hessian @ weights / 2 - pull @ weights)
         return value, lambda: (hessian @ weights - pull, hessian)
 
     return objective

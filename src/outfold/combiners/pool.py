@@ -29,7 +29,9 @@ class Pool:
 
     @property
     def members(self) -> list[str]:
-        return [name for name, weight in self.weights_.items() if weight > 0]
+        """Those with weight; if none has any, the first, so that outputs still have a shape."""
+        names = list(self.weights_)
+        return [name for name in names if self.weights_[name] > 0] or names[:1]
 
     def combine(self, outputs: Mapping[str, Array], X: Any = None) -> Array:
         total = np.zeros(next(iter(outputs.values())).shape)

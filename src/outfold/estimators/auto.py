@@ -5,6 +5,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from numbers import Integral, Real
 from os import PathLike
@@ -14,10 +15,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
 
 from outfold.arrays import Array
 from outfold.columns.frames import as_frame, has_names
 from outfold.columns.schema import learn_schema
+from outfold.columns.table import Table
 from outfold.combiners.greedy import GreedySelection
 from outfold.combiners.nonnegative import NonNegative
 from outfold.combiners.pool import Combiner, Pool
@@ -28,15 +31,17 @@ from outfold.execution.cores import count_cores
 from outfold.files.model_file import read_model, write_model
 from outfold.learners.encoded import EncodedLearner, EncodedModel
 from outfold.learners.estimator import EstimatorLearner, learner_for
-from outfold.metrics import RMSE, check_can_score, find_metric
+from outfold.metrics import check_can_score, find_metric
 from outfold.oof import OutOfFold
-from outfold.search.agenda import Progress
+from outfold.search.depth import Correction, find_correction
 from outfold.search.portfolio import PORTFOLIO, choose_families
-from outfold.search.policy import Request
+from outfold.search.request import Progress, Request
 from outfold.search.running import run_search
 from outfold.target import Target
 
-_ROWS_AT_ONCE = 20_000
+_SQUARED_ERROR_METRICS = ("rmse", "r2", "mean_squared_error", "root_mean_squared_error")
+_ROWS_AT_ONCE = 10_000
+_FEWEST_ROWS_FOR_THREADS = 1000
 _CHARACTERS_PER_SECOND = 600_000  # of budget, which keeps text encoding to about a fifth of it
 _PARAMETERS = """
 
@@ -65,6 +70,8 @@ _PARAMETERS = """
 
 
 class _AutoStack(Ensemble):
+    _correction: Correction | None
+
     def __init__(
         self,
         time_budget: float | None = 60,
@@ -129,6 +136,7 @@ class _AutoStack(Ensemble):
             started=started,
             budget=budget,
             metric=self._metric,
+            combiner=self._default_combiner(target),
             families=choose_families(self.include, self.exclude, bool(self.extra_candidates)),
             max_models=self.max_models,
             extras=self._extra_learners(target.take(rows)),
@@ -144,6 +152,10 @@ class _AutoStack(Ensemble):
         ]
         self._chosen_combiner = None
         self._fit_combiner()
+        self._correction = None
+        if isinstance(request.combiner, NonNegative):
+            pool = self.final_estimator_
+            self._correction = find_correction(pool, found.table, table, found.first_fold, budget)
         self._warn_of_surprises()
         return self
 
@@ -161,7 +173,7 @@ class _AutoStack(Ensemble):
         self._are_columns_named = are_named
         self.n_features_in_ = len(self._schema.names)
         self.column_kinds_ = self._schema.kinds()
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if are_named:
             self.feature_names_in_ = np.array(self._schema.names, dtype=object)
 
@@ -180,11 +192,15 @@ class _AutoStack(Ensemble):
             for name, estimator in pairs
         }
 
+    def _default_combiner(self, target: Target) -> Combiner:
+        if target.is_regression and self._metric.name not in _SQUARED_ERROR_METRICS:
+            return GreedySelection(self._metric, n_steps=15)
+        return NonNegative()
+
     def _combiner(self, table: OutOfFold) -> Combiner | EstimatorLearner:
         chosen = self._chosen_combiner
         if chosen is None:
-            is_likelihood = not table.target.is_regression or self._metric is RMSE
-            return NonNegative() if is_likelihood else GreedySelection(self._metric)
+            return self._default_combiner(table.target)
         if isinstance(chosen, Combiner):
             chosen.check(table.methods, table.target.is_regression)
             return chosen
@@ -210,13 +226,31 @@ class _AutoStack(Ensemble):
                 f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        table, predict = self._schema.encode(frame, by_name), super()._predict_matrix
+        table, predict = self._schema.encode(frame, by_name), self._predict_table
         if not len(table):
             raise ValueError("X has no rows to predict.")
-        starts = range(0, len(table), _ROWS_AT_ONCE)
-        return np.vstack(
-            [predict(table.take(slice(at, at + _ROWS_AT_ONCE)), method) for at in starts]
-        )
+        if len(table) < _FEWEST_ROWS_FOR_THREADS:
+            return predict(table, method)
+        # Users' estimators may not be thread-safe.
+        cores = 1 if self.extra_candidates else count_cores(self.n_jobs)
+        size = math.ceil(len(table) / cores / math.ceil(len(table) / cores / _ROWS_AT_ONCE))
+        parts = [table.take(slice(at, at + size)) for at in range(0, len(table), size)]
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores) as threads:
+            return np.vstack(list(threads.map(predict, parts, [method] * len(parts))))
+
+    def _predict_table(self, table: Table, method: str) -> Array:
+        if self._correction is None:
+            return super()._predict_matrix(table, method)
+        outputs, _ = self._meta_inputs(table, self._combination.members)
+        return self._correction.apply(self._combination.combine(outputs), outputs, table)
+
+    @property
+    def correction_(self) -> str | None:
+        """What follows the blend: None, "calibration" or "second layer"."""
+        check_is_fitted(self)
+        if self._correction is None:
+            return None
+        return "second layer" if self._correction.is_second_layer else "calibration"
 
     def _meta_inputs(self, X: Any, members: list[str]) -> tuple[Mapping[str, Array], Any]:
         return {name: self._bags[name].predict(X) for name in members}, None
@@ -224,7 +258,7 @@ class _AutoStack(Ensemble):
     def recombine(self, final_estimator: Any = None) -> Self:
         """A new fitted stack of the same candidates with another combiner. None is fitted again."""
         self._check_has_table(ValueError)
-        twin = self._copy_with(_chosen_combiner=final_estimator)
+        twin = self._copy_with(_chosen_combiner=final_estimator, _correction=None)
         twin._fit_combiner()
         return twin
 
@@ -263,6 +297,7 @@ class _AutoStack(Ensemble):
             self._are_columns_named,
             bags,
             pool,
+            self._correction,
             self._standings,
             self.estimate_,
         )
@@ -299,6 +334,7 @@ def load(path: str | PathLike[str]) -> AutoStackClassifier | AutoStackRegressor:
         model.classes_ = stored.classes
     model._schema, model._bags, model._combination = stored.schema, stored.bags, stored.pool
     model._standings, model._estimate = stored.standings, stored.estimate
+    model._correction = stored.correction
     model._metric_name = stored.estimate.metric
     model._greater_is_better = stored.estimate.greater_is_better
     model._describe_columns(stored.are_columns_named)

@@ -39,6 +39,7 @@ class Ensemble(BaseEstimator):
     """Subclasses fill the attributes below in `fit`, then call `_fit_combiner`."""
 
     random_state: Any
+    classes_: Any
     _table: OutOfFold  # of the last layer
     _standings: list[Standing]
     _metric_name: str
@@ -56,7 +57,7 @@ class Ensemble(BaseEstimator):
 
     def _begin_fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Target:
         # A fit that fails must not leave new columns or classes beside old members.
-        vars(self).pop("_combination", None)
+        self.__dict__.pop("_combination", None)
         classify = is_classifier(self)
         target = read_target(
             y, count_rows(X), classify=classify, sample_weight=sample_weight, groups=groups
@@ -98,7 +99,7 @@ class Ensemble(BaseEstimator):
         """A fitted copy that shares this one's members."""
         check_is_fitted(self)
         twin = copy.copy(self)
-        vars(twin).update(params)
+        twin.__dict__.update(params)
         return twin
 
     @property

@@ -45,6 +45,8 @@ _PARAMETERS = """
 
 
 class _Blend(HandBuilt):
+    holdout_rows_: Array
+
     def __init__(
         self,
         estimators: Any,
@@ -81,7 +83,7 @@ class _Blend(HandBuilt):
         fold = holdout_fold(np.arange(len(data.target)), data.target, self.holdout, self._seed)
         self.holdout_rows_ = fold.held_out
         if self.gate is None:
-            vars(self).pop("gate_", None)
+            self.__dict__.pop("gate_", None)
             self._add_layer(data, layers[0], [fold])
         else:
             self._fit_through_gate(self.gate, data, layers[0], reserves, fold)

@@ -21,6 +21,7 @@ from outfold.learners.kernel import Cell, Cut, KernelModel
 from outfold.learners.linear import LinearModel
 from outfold.learners.network import NetworkModel
 from outfold.oof import Bag
+from outfold.search.depth import Correction
 
 
 @dataclass
@@ -31,12 +32,13 @@ class StoredStack:
     are_columns_named: bool
     bags: dict[str, Bag]
     pool: Pool
+    correction: Correction | None
     standings: list[Standing]
     estimate: Estimate
 
 
 STORED_TYPES = (
-    *(StoredStack, Bag, Pool, Standing, Estimate),
+    *(StoredStack, Bag, Pool, Correction, Standing, Estimate),
     *(Schema, Levels, Terms, SparseSummary, Profile, DenseInputs, TreeInputs, TargetEncoding),
     *(Link, LinearModel, ForestModel, BoostingModel, KernelModel, Cut, Cell, NetworkModel),
 )

@@ -1,7 +1,7 @@
 """Fitted state as plain data: JSON values, and a list of numeric arrays that they point into."""
 
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class PlainData:
                 return {"objects": self.write(value.tolist())}
             self.arrays.append(value)
             return {"array": len(self.arrays) - 1}
-        if self._types.get(type(value).__name__) is not type(value):
+        if not is_dataclass(value) or type(value) not in self._types.values():
             raise TypeError(f"A {type(value).__name__} has no plain-data form.")
         state = {each.name: self.write(getattr(value, each.name)) for each in fields(value)}
         return {type(value).__name__: state}

@@ -47,7 +47,7 @@ def _as_predictions(output: Array, link: Link) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Boosting(BuiltIn):
-    """Categories with up to `most_native_levels` are split natively, and the rest target-encoded."""
+    """Categories of up to `most_native_levels` are split natively, the rest target-encoded."""
 
     rate: float = 0.08
     leaves: int = 31
@@ -67,7 +67,7 @@ class Boosting(BuiltIn):
     def train(self, job: Job) -> BoostingModel:
         link, checkpoints = job.link, job.checkpoints
         inputs, matrix = self._fit_inputs(job)
-        settings = self._settings(*matrix.shape, job)
+        settings = self._settings(len(job.target), matrix.shape[1], job)
         rows = _dataset(matrix, job.target, link, len(inputs.native), settings)
         del matrix
         booster = lightgbm.Booster(settings, rows)

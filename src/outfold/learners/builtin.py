@@ -16,7 +16,9 @@ from outfold.target import Target
 
 _N_BLOCKS = 8
 _SHIFT = 0.05  # of the mean, so that a target of 0 has a logarithm
+# Progress must exceed a share of the current loss plus a share of the first.
 _LEAST_GAIN = 5e-4
+_NEGLIGIBLE = 5e-5
 
 
 class Checkpoints:
@@ -30,7 +32,7 @@ class Checkpoints:
     def __init__(self, table: Table, target: Target, stop_at: float | None) -> None:
         self.table, self._target, self.stop_at = table, target, stop_at
         self.predictions = np.full((len(target), target.width), np.nan)
-        self.best = self.last = self._milestone_at = 0.0
+        self.best = self.last = self._milestone_at = self._negligible = 0.0
         self._blocks = deal_rows(target, _N_BLOCKS)
         self._lowest = self._milestone = np.inf
         self._lowest_elsewhere = np.full(_N_BLOCKS, np.inf)
@@ -51,7 +53,8 @@ class Checkpoints:
             self._lowest_elsewhere[improved] = (total - by_block)[improved]
             np.copyto(self.predictions, predictions, where=improved[self._blocks, None])
             is_best = total < self._lowest
-            if total < self._milestone * (1 - _LEAST_GAIN):
+            self._negligible = self._negligible or _NEGLIGIBLE * total
+            if total < self._milestone * (1 - _LEAST_GAIN) - self._negligible:
                 self._milestone, self._milestone_at = total, position
             self._lowest = min(self._lowest, total)
         self.best = position if is_best else self.best

@@ -134,7 +134,7 @@ def learner_for(
     method: str = "auto",
     fit_params: dict[str, Any] | None = None,
 ) -> EstimatorLearner:
-    """Check that an estimator can do what will be asked of it, then seed it and route its weights."""
+    """Check that an estimator can do what will be asked, then seed it and route its weights."""
     inspection.check_is_estimator(name, estimator, target.is_regression)
     offered = ["predict"] if target.is_regression else METHODS if method == "auto" else [method]
     found = next((each for each in offered if hasattr(estimator, each)), None)

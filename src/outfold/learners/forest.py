@@ -1,8 +1,7 @@
 """Extremely randomised trees, grown by scikit-learn and kept as arrays."""
 
 from dataclasses import dataclass, replace
-from typing import Self
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context

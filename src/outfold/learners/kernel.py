@@ -5,8 +5,8 @@ in each, which keeps the cost linear in the rows and still uses the nearest of t
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
 from itertools import product
+from typing import Self
 
 import numpy as np
 
@@ -151,7 +151,7 @@ def _fit_cell(points: Array, goal: Array, noise: Array, job: Job) -> Cell:
 def _wide_direction(points: Array, random: np.random.Generator) -> Array:
     """Two power iterations from a random start: wide, yet different in each fold's model."""
     sample = points[:2000] - points[:2000].mean(axis=0)
-    direction = random.normal(size=points.shape[1])
+    direction = random.normal(size=points.shape[1:])
     for _ in range(2):
         direction = sample.T @ (sample @ direction)
         direction /= np.linalg.norm(direction) + 1e-30

@@ -1,6 +1,7 @@
 """Ridge and logistic regression."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class Linear(BuiltIn):
         for position, penalty in enumerate(PENALTIES, 1):
             coefficients, intercept = problem.solve(penalty)
             scores = _product(held_out_dense, held_out.sparse, coefficients) + intercept
-            if job.checkpoints.offer(position, lambda: link.apply(scores)) or position == 1:  # noqa: B023
+            if job.checkpoints.offer(position, partial(link.apply, scores)) or position == 1:
                 model = LinearModel(inputs, coefficients, intercept, link)
             if job.checkpoints.has_stalled(2) or job.allowance.is_over():
                 break

@@ -1,8 +1,9 @@
 """A multilayer perceptron in NumPy."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from outfold.learners.builtin import BuiltIn, Job, Link
 from outfold.learners.optimisers import Adam, Muon
 
 _N_CHECKS = 16
+_ROWS_FOR_WHOLE_EPOCHS = 20_000
 _WARM_UP = 0.05
 _SHARE_OF_TIME = 0.95
 _ADAM_RATE = 0.003
@@ -59,7 +61,9 @@ class Network(BuiltIn):
         return min(self.batch_size, max(64, n_rows // 6), n_rows)
 
     def count_steps(self, n_rows: int) -> int:
-        return max(_N_CHECKS, int(self.epochs * n_rows / self.batch_rows(n_rows)))
+        # A large table needs more steps, but not in proportion.
+        rows_per_epoch = min(n_rows, (n_rows * _ROWS_FOR_WHOLE_EPOCHS) ** 0.5)
+        return max(_N_CHECKS, int(self.epochs * rows_per_epoch / self.batch_rows(n_rows)))
 
     def with_effort(self, factor: float) -> Self:
         return replace(self, epochs=self.epochs * factor)
@@ -82,6 +86,10 @@ class Network(BuiltIn):
         setup = min(job.allowance.spent(), 0.9)
         order, progress, step, checks = np.empty(0, int), 0.0, 0, 0
         best = trainer.averaged()
+
+        def predict_held_out(layers: list[Array]) -> Array:
+            return link.apply(_forward(layers, held_out))
+
         while progress < 1:
             if len(order) < batch_size:
                 order = random.permutation(len(matrix))
@@ -94,9 +102,7 @@ class Network(BuiltIn):
             trainer.update(pace, freshness=min(1, 20 * progress / step))
             if int(progress * n_checks) > checks:
                 checks, layers = int(progress * n_checks), trainer.averaged()
-                if checkpoints.offer(
-                    checks / n_checks, lambda: link.apply(_forward(layers, held_out))
-                ):  # noqa: B023
+                if checkpoints.offer(checks / n_checks, partial(predict_held_out, layers)):
                     best = layers
                 if checkpoints.has_stalled(0.6):
                     break

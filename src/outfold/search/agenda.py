@@ -2,17 +2,20 @@
 
 import math
 import time
-from dataclasses import dataclass
 
 import numpy as np
 
-from outfold.arrays import sample_rows
-from outfold.assessment.estimate import N_PARTS
+from outfold.arrays import Array, sample_rows
+from outfold.assessment.estimate import N_PARTS, N_RESAMPLES
+from outfold.combiners.greedy import GreedySelection
 from outfold.combiners.nonnegative import NonNegative
 from outfold.execution.tasks import Outcome, Task
+from outfold.metrics import RowMetric
 from outfold.oof import OutOfFold
 from outfold.search.candidate import Candidate
-from outfold.search.policy import Policy, Request
+from outfold.search.depth import seconds_for_depth
+from outfold.search.policy import Policy
+from outfold.search.request import Progress, Request
 from outfold.search.splits import REFIT, Splits
 from outfold.target import Target
 
@@ -21,29 +24,11 @@ _MOST_CELLS_FOR_SHARES = 60_000
 _MARGIN = 0.06
 
 
-@dataclass(frozen=True)
-class Progress:
-    """A candidate has ended, `seconds` into the fit. Its `score` is out of fold."""
-
-    seconds: float
-    candidate: str
-    metric: str
-    score: float
-    state: str
-    reason: str
-
-    def __str__(self) -> str:
-        result = f"{self.metric} {self.score:.5g}"
-        if self.state != "finished":
-            result = f"{self.state}: {self.reason}"
-        return f"{self.seconds:6.1f} s  {self.candidate:<24} {result}"
-
-
 class Search:
     def __init__(self, request: Request, policy: Policy, splits: Splits, target: Target) -> None:
         self._request, self._policy, self._splits, self._target = request, policy, splits, target
-        self._is_timed = math.isfinite(request.budget)
-        self._reserve = 0.03  # for the final combiner and the estimate
+        self._reserve = 0.03  # for the final combiner, the estimate and any correction
+        self._scoring_seconds = math.inf
         self.candidates = policy.candidates
         for name, learner in request.extras.items():
             self.candidates.append(Candidate(name, "", learner, policy.first_folds()))
@@ -52,11 +37,11 @@ class Search:
         request = self._request
         return request.started + request.budget - self._reserve - time.perf_counter()
 
-    def _has_model(self) -> bool:
-        return any(each.state == "finished" for each in self.candidates)
+    def _finished(self) -> list[Candidate]:
+        return [each for each in self.candidates if each.state == "finished"]
 
     def is_finished(self) -> bool:
-        if self._seconds_left() <= 0 and self._has_model():
+        if self._seconds_left() <= 0 and self._finished():
             return True
         if self._policy.is_racing or any(each.is_busy for each in self.candidates):
             return False
@@ -120,53 +105,48 @@ class Search:
         elif candidate.state == "running":
             state = "stopped" if isinstance(result, TimeoutError) else "failed"
             candidate.give_up(state, f"{task.describe()}: {type(result).__name__}: {result}")
-            self.report(candidate)
+            self._report(candidate)
         elif candidate.state == "finished":
             candidate.reason = f"a further fit failed: {type(result).__name__}: {result}"
 
     def _finish(self, candidate: Candidate) -> None:
         candidate.state = "finished"
-        candidate.gather(self._target)
-        if self._is_timed:
-            self._update_shares()
-        self.report(candidate)
-
-    def _update_shares(self) -> None:
+        predictions = candidate.gather(self._target)
+        rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
         start = time.perf_counter()
-        finished = [each for each in self.candidates if each.state == "finished"]
-        predictions = {
-            each.name: each.predictions for each in finished if each.predictions is not None
-        }
-        table = OutOfFold(predictions, {}, self._target)
-        rows = table.usable_rows()
-        sample = rows[
-            sample_rows(len(rows), max(2000, _MOST_CELLS_FOR_SHARES // self._target.width))
-        ]
-        weights = NonNegative().learn(table.take(sample)).weights_
-        total = sum(weights.values())
-        self._policy.shares = {
-            name: weight / total if total else 0 for name, weight in weights.items()
-        }
-        final_rows = min(len(self._target), 3 * len(rows))
-        seconds = (time.perf_counter() - start) * final_rows / len(sample)
-        self._reserve = min(0.03 + (N_PARTS + 1) * seconds, 0.25 * self._request.budget)
+        candidate.score = self._request.metric.score(self._target.take(rows), predictions[rows])
+        self._scoring_seconds = min(self._scoring_seconds, time.perf_counter() - start)
+        if self._request.is_timed:
+            self._set_reserve(self._update_shares(rows), len(rows))
+        self._report(candidate)
 
-    def report(self, candidate: Candidate) -> None:
-        request = self._request
-        if request.on_progress is None:
-            return
-        score = math.nan
-        if candidate.predictions is not None:
-            rows = np.flatnonzero(~np.isnan(candidate.predictions[:, 0]))
-            score = request.metric.score(self._target.take(rows), candidate.predictions[rows])
-        seconds = time.perf_counter() - request.started
-        request.on_progress(
-            Progress(
-                seconds,
-                candidate.name,
-                request.metric.name,
-                score,
-                candidate.state,
-                candidate.reason,
-            )
+    def _update_shares(self, rows: Array) -> float:
+        """Tell the policy who has weight. Returns the seconds that all these rows would take."""
+        start = time.perf_counter()
+        predictions = {each.name: each.predictions for each in self._finished()}
+        most = max(1500, _MOST_CELLS_FOR_SHARES // self._target.width)
+        sample = rows[sample_rows(len(rows), most)]
+        weights = (
+            NonNegative().learn(OutOfFold(predictions, {}, self._target).take(sample)).weights_
         )
+        total = sum(weights.values()) or 1
+        self._policy.shares = {name: weight / total for name, weight in weights.items()}
+        return (time.perf_counter() - start) * len(rows) / len(sample)
+
+    def _set_reserve(self, combining_seconds: float, n_rows: int) -> None:
+        request, n_finished = self._request, len(self._finished())
+        scorings = n_finished + (0 if isinstance(request.metric, RowMetric) else N_RESAMPLES)
+        if isinstance(request.combiner, GreedySelection):
+            scorings += (N_PARTS + 1) * request.combiner.n_steps * n_finished * 2
+        seconds = (N_PARTS + 1) * combining_seconds + scorings * self._scoring_seconds
+        # Further folds will add rows, but for fewer candidates.
+        seconds *= min(2, len(self._target) / n_rows)
+        seconds += 0.03 + seconds_for_depth(request.budget, n_rows // self._policy.n_folds)
+        self._reserve = min(seconds, 0.5 * request.budget)
+
+    def _report(self, candidate: Candidate) -> None:
+        request = self._request
+        if request.on_progress is not None:
+            seconds, metric = time.perf_counter() - request.started, request.metric.name
+            outcome = candidate.score, candidate.state, candidate.reason
+            request.on_progress(Progress(seconds, candidate.name, metric, *outcome))

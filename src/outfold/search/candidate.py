@@ -30,7 +30,7 @@ class Candidate:
     running: dict[int, float] = field(default_factory=dict)  # when each fold was started
     fits: dict[int, tuple[Fold, FoldFit]] = field(default_factory=dict)
     seconds: float = 0.0
-    predictions: Array | None = None
+    predictions: Array = field(default_factory=lambda: np.empty(0))
     score: float = math.nan
     asked: set[int] = field(init=False)
 

@@ -7,45 +7,28 @@ then spends the rest on those that earned weight: a refit on all rows, then furt
 import math
 import zlib
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from outfold.learners.contract import Learner
-from outfold.metrics import Metric
 from outfold.search.candidate import Candidate
 from outfold.search.portfolio import PORTFOLIO, Entry
+from outfold.search.request import Request
 from outfold.search.sizing import Shape, Sized, fit_into, learn_from
 from outfold.search.splits import REFIT, Splits
 
 _ENOUGH_HELD_OUT_ROWS = 3500
 _FIRST_MODEL_SECONDS = 0.4
-_LEAST_SHARE_OF_BLEND = 0.04
+LEAST_SHARE_OF_BLEND = 0.04
 _LEAST_COMPLETENESS = 0.3
 _OVERRUN = 1.4
 
 
-@dataclass(frozen=True)
-class Request:
-    started: float
-    budget: float  # infinite for an untimed search, which then never reads a clock
-    metric: Metric
-    families: set[str]
-    max_models: int | None
-    extras: Mapping[str, Learner]
-    cores: int
-    seed: int
-    on_progress: Callable[[Any], None] | None = None
-
-
 class Policy:
-    """`candidates` and `shares` (of the current blend, by name) are kept up to date by the agenda."""
+    """The agenda keeps `candidates`, and their `shares` of the blend, up to date."""
 
     def __init__(self, request: Request, splits: Splits, shape: Shape, evidence_rows: int) -> None:
         self._request, self._splits, self._shape = request, splits, shape
-        self._is_timed = math.isfinite(request.budget)
         self._untried = [
             entry for entry in PORTFOLIO if entry.family in request.families and entry.suits(shape)
         ]
@@ -63,7 +46,7 @@ class Policy:
         splits = self._splits
         if not splits.is_automatic:
             return splits.per_repeat
-        if not self._is_timed:
+        if not self._request.is_timed:
             return splits.per_repeat if splits.per_repeat <= 5 else 1
         wanted = math.ceil(_ENOUGH_HELD_OUT_ROWS * splits.per_repeat / max(evidence_rows, 1))
         first = [self._size(entry, math.inf) for entry in self._untried[:6]]
@@ -91,7 +74,7 @@ class Policy:
             self._untried.clear()
         if not self._untried:
             return None
-        if self._is_timed:
+        if self._request.is_timed:
             choice = self._best_per_second(seconds_left, seconds_owed)
         else:
             choice = self._untried[0], self._size(self._untried[0], math.inf), math.inf
@@ -113,7 +96,9 @@ class Policy:
         for_race = self._race_share * request.budget * request.cores
         spare = (left - (1 - self._race_share) * request.budget) * request.cores - owed
         wall = left * self._race_share / math.ceil(n_fits / request.cores)
-        has_model = any(each.state in ("running", "finished") for each in self.candidates)
+        has_model = any(
+            each.family and each.state in ("running", "finished") for each in self.candidates
+        )
         best, best_value = None, 0.0
         for entry in self._untried:
             seconds = max(min(entry.share * for_race / n_fits, spare / n_fits, wall), 1e-3)
@@ -143,17 +128,17 @@ class Policy:
         fitted = [
             each for each in self.candidates if each.family == entry.family and each.has_fold_fits
         ]
-        experience = learn_from(fitted if self._is_timed else [], self._shape)
+        experience = learn_from(fitted if self._request.is_timed else [], self._shape)
         return fit_into(entry.learner, self._shape, seconds, experience)
 
     def extend_member(self, seconds_left: float) -> bool:
         """Give one member another fit, if there is one that is worth it and has time to finish."""
-        if not self._is_timed or self._splits.ordered:
+        if not self._request.is_timed or self._splits.ordered:
             return False
         options = []
         for member in self.candidates:
             share = self.shares.get(member.name, 0)
-            if share < _LEAST_SHARE_OF_BLEND or member.state != "finished":
+            if share < LEAST_SHARE_OF_BLEND or member.state != "finished":
                 continue
             if (
                 not member.learner.foreign

@@ -10,11 +10,13 @@ import numpy as np
 from outfold.arrays import Array
 from outfold.columns.table import Table
 from outfold.execution.local import LocalExecutor
+from outfold.folds import Fold
 from outfold.learners.contract import Dataset
 from outfold.oof import Bag, OutOfFold
 from outfold.search.agenda import Search
 from outfold.search.candidate import Candidate
-from outfold.search.policy import Policy, Request
+from outfold.search.policy import LEAST_SHARE_OF_BLEND, Policy
+from outfold.search.request import Request
 from outfold.search.sizing import Shape
 from outfold.search.splits import Splits, informative_rows
 from outfold.target import Target
@@ -30,6 +32,7 @@ class Found:
     predictions: dict[str, Array]  # of every candidate that has some
     table: OutOfFold  # of those that may become members
     bags: dict[str, Bag]
+    first_fold: Fold
 
 
 def run_search(request: Request, table: Table, target: Target, cv: Any, X: Any) -> Found:
@@ -91,10 +94,11 @@ def _collect(
     # Those that were given further folds can be weighed on more rows, without the rest.
     covered = {name: int((~np.isnan(values[:, 0])).sum()) for name, values in predictions.items()}
     needed = min(
-        [covered[name] for name in covered if shares.get(name, 1) >= 0.04] or covered.values()
+        [covered[name] for name in covered if shares.get(name, 1) >= LEAST_SHARE_OF_BLEND]
+        or covered.values()
     )
     for each in finished:
         if covered[each.name] < needed:
             each.give_up("dropped", "it added little on the first folds")
     bags = {each.name: each.bag() for each in finished if each.state == "finished"}
-    return Found(candidates, predictions, everyone.only(bags), bags)
+    return Found(candidates, predictions, everyone.only(bags), bags, splits[0])

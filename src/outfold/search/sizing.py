@@ -12,8 +12,6 @@ from typing import Self
 import numpy as np
 
 from outfold.columns.generated import repeating_numbers
-from outfold.search.candidate import Candidate
-from outfold.target import Target
 from outfold.columns.table import Table
 from outfold.learners.boosting import Boosting
 from outfold.learners.builtin import BuiltIn
@@ -21,8 +19,11 @@ from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import Linear
 from outfold.learners.network import Network
+from outfold.search.candidate import Candidate
+from outfold.target import Target
 
 _FEWEST_ROWS = 500
+_MOST_CELLS = 8e7
 _MOST_EFFORT = 3.5
 _HIGHEST_RATE = 0.25  # past it, boosting does better on fewer rows
 
@@ -75,11 +76,11 @@ def fit_into(learner: BuiltIn, shape: Shape, seconds: float, experience: Experie
     """The learner, with its effort cut or raised so that one fold takes at most `seconds`."""
     seconds /= experience.slowness
     sized = _size(learner, shape, seconds, experience)
-    if sized.seconds < seconds < math.inf and sized.completeness == 1:
+    if 1.1 * sized.seconds < seconds < math.inf:
         # Spare time is split between more effort here and more candidates later.
         factor = min((seconds / sized.seconds) ** 0.6, _MOST_EFFORT)
-        sized = _size(learner.with_effort(factor), shape, seconds, experience)
-        sized = replace(sized, completeness=1)
+        raised = _size(learner.with_effort(factor), shape, seconds, experience)
+        sized = replace(raised, completeness=sized.completeness)
     return replace(sized, seconds=sized.seconds * experience.slowness)
 
 
@@ -89,6 +90,11 @@ def _affordable_rows(shape: Shape, seconds: float, per_row: float) -> int:
 
 def _limit(rows: int, shape: Shape) -> int | None:
     return rows if rows < shape.rows else None
+
+
+def _enough(rows: int, shape: Shape, plenty: int) -> float:
+    """The share of the table that is used, where `plenty` rows count as all of it."""
+    return min(1.0, rows / min(shape.rows, plenty))
 
 
 @singledispatch
@@ -104,7 +110,7 @@ def _(learner: Linear, shape: Shape, seconds: float, experience: Experience) -> 
     ) * 4e-8 + shape.width * 2e-6
     rows = _affordable_rows(shape, seconds, per_row)
     sized = replace(learner, most_rows=_limit(rows, shape))
-    return Sized(sized, 0.008 + rows * per_row, (rows / shape.rows) ** 0.2)
+    return Sized(sized, 0.008 + rows * per_row, _enough(rows, shape, 50_000) ** 0.2)
 
 
 @_size.register
@@ -115,7 +121,7 @@ def _(learner: Forest, shape: Shape, seconds: float, experience: Experience) -> 
     per_tree = 4e-4 + rows * per_row
     trees = int(min(learner.n_trees, max(10, seconds / per_tree)))
     sized = replace(learner, n_trees=trees, most_rows=_limit(rows, shape))
-    return Sized(sized, trees * per_tree, rows / shape.rows * min(1, trees / 40) ** 0.5)
+    return Sized(sized, trees * per_tree, _enough(rows, shape, 100_000) * min(1, trees / 40) ** 0.5)
 
 
 @_size.register
@@ -135,9 +141,10 @@ def _(learner: Kernel, shape: Shape, seconds: float, experience: Experience) -> 
     cell_rows = learner.cell_rows
     while cell_rows > 1000 and shape.rows * per_row(cell_rows) > left:
         cell_rows = int(cell_rows * 0.7)
-    rows = _affordable_rows(shape, left, per_row(cell_rows))
+    # The model keeps its rows, so their number is bounded however long the budget is.
+    rows = min(_affordable_rows(shape, left, per_row(cell_rows)), int(_MOST_CELLS / 20 / inputs))
     sized = replace(learner, n_steps=steps, cell_rows=cell_rows, most_rows=_limit(rows, shape))
-    return Sized(sized, steps * per_step + rows * per_row(cell_rows), rows / shape.rows)
+    return Sized(sized, steps * per_step + rows * per_row(cell_rows), _enough(rows, shape, 60_000))
 
 
 @_size.register
@@ -147,15 +154,15 @@ def _(learner: Network, shape: Shape, seconds: float, experience: Experience) ->
     batch = learner.batch_rows(shape.rows)
     units = learner.width * learner.depth
     per_step = 3e-4 + weights * (2.2e-8 + batch * 8e-11) + batch * units * 1.5e-9
-    wanted = learner.count_steps(shape.rows)
-    steps = min(wanted, seconds / per_step)
-    # Below two epochs, encoding every row is a waste; the inputs must also fit in memory.
-    rows = int(min(shape.rows, max(_FEWEST_ROWS, min(steps * batch / 2, 1e8 / inputs))))
-    epochs = learner.epochs * steps / wanted * shape.rows / rows
-    sized = replace(
-        learner, epochs=epochs if steps < wanted else learner.epochs, most_rows=_limit(rows, shape)
-    )
-    return Sized(sized, steps * per_step, (steps / wanted) ** 0.3 * (rows / shape.rows) ** 0.5)
+    # The inputs must fit in memory, and encoding them must leave time to learn from them.
+    per_row = inputs * 1e-8
+    rows = min(_affordable_rows(shape, seconds / 5, per_row), int(_MOST_CELLS / inputs))
+    steps = min(learner.count_steps(shape.rows), max(seconds - rows * per_row, 0) / per_step)
+    epochs = learner.epochs * steps / learner.count_steps(rows)
+    sized = replace(learner, epochs=epochs, most_rows=_limit(rows, shape))
+    completeness = min(1, steps / min(learner.count_steps(shape.rows), 1000)) ** 0.4
+    completeness *= _enough(rows, shape, 100_000) ** 0.5
+    return Sized(sized, rows * per_row + steps * per_step, completeness)
 
 
 @_size.register
@@ -170,7 +177,7 @@ def _(learner: Boosting, shape: Shape, seconds: float, experience: Experience) -
     rate = min(max(learner.rate, path / rounds), _HIGHEST_RATE)
     sized = replace(learner, rate=rate, most_rows=_limit(rows, shape))
     needed = (1.1 * path + 1) / rate + 10
-    completeness = (rows / shape.rows * min(1, rounds * rate / path) ** 0.5) ** 0.5
+    completeness = (_enough(rows, shape, 500_000) * min(1, rounds * rate / path) ** 0.5) ** 0.5
     return Sized(sized, setup + min(rounds, needed) * per_round, completeness)
 
 

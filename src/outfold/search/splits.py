@@ -1,4 +1,4 @@
-"""The folds of a search: the user's own, or as many shuffled ones as there turns out to be time for."""
+"""The folds of a search: the user's own, or as many shuffled ones as there is time for."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ _LARGE_TABLE_FOLDS = 15
 
 
 class Splits:
-    """Folds by number, over the rows of positive weight. Later numbers repeat with a new shuffle."""
+    """Folds by number, over the rows of positive weight. Later numbers use a new shuffle."""
 
     def __init__(self, cv: Any, X: Any, target: Target, seed: int) -> None:
         present = target.present
