@@ -8,7 +8,7 @@ import pytest
 from helpers import classes, values
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import get_scorer, log_loss, roc_auc_score
 
 from outfold import AutoStackClassifier, AutoStackRegressor, Average, load
@@ -110,6 +110,29 @@ def test_the_metric_is_used_for_scores():
     ((name, oof),) = model.oof_predictions_.items()
     assert model.leaderboard().loc[name, "roc_auc"] == pytest.approx(roc_auc_score(y, oof[:, 1]))
     assert model.estimate_.metric == "roc_auc"
+
+
+@pytest.mark.parametrize("metric", ["neg_root_mean_squared_log_error", "neg_mean_poisson_deviance"])
+def test_a_metric_for_positive_values_survives_a_negative_prediction(metric):
+    X, y = values(300)
+    model = AutoStackRegressor(None, max_models=1, metric=metric).fit(X, np.maximum(y, 0))
+    assert model.oof_predictions_["linear"].min() < -1
+    assert np.isfinite(model.estimate_.value)
+
+
+def test_a_metric_of_probabilities_survives_a_class_that_is_never_held_out():
+    X, y = classes(300, 3)
+    y[0] = 3
+    cv = [(np.arange(0, 300, 2), np.arange(1, 300, 2))]
+    assert (
+        AutoStackClassifier(None, max_models=1, cv=cv, metric="roc_auc").fit(X, y).estimate_.value
+        > 0.7
+    )
+
+
+def test_a_meta_learner_without_probabilities_is_refused():
+    with pytest.raises(ValueError, match="no predict_proba"):
+        AutoStackClassifier(None, max_models=1).fit(*classes()).recombine(RidgeClassifier())
 
 
 def test_a_row_is_predicted_alike_alone_in_a_batch_and_beside_an_unseen_level(fitted, new):

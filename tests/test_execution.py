@@ -1,3 +1,4 @@
+import importlib
 import os
 import signal
 import subprocess
@@ -7,6 +8,7 @@ import threading
 import time
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from helpers import classes, values
@@ -18,7 +20,14 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info
 
 from outfold import AutoStackClassifier, AutoStackRegressor, StackClassifier, StackRegressor
+from outfold.columns.schema import learn_schema
 from outfold.execution.cores import count_cores
+from outfold.execution.local import LocalExecutor
+from outfold.execution.tasks import Task
+from outfold.folds import Fold
+from outfold.learners.contract import Dataset, FoldFit
+from outfold.learners.linear import Linear
+from outfold.target import Target
 
 two_cores = pytest.mark.skipif(count_cores(-1) < 2, reason="needs two cores")
 
@@ -147,16 +156,63 @@ def test_the_search_goes_on_past_candidates_that_fail():
         ("raises", acting(lambda _: 1 / 0)()),
         ("nan", acting(lambda _: "nan")()),
         ("dies", acting(lambda _: os._exit(1))()),
+        ("exits", acting(lambda _: sys.exit(3))()),
         ("ridge", Ridge()),
     ]
-    with pytest.warns(UserWarning, match="Candidate '(raises|nan|dies)' failed"):
+    with pytest.warns(UserWarning, match="Candidate '(raises|nan|dies|exits)' failed"):
         model = AutoStackRegressor(None, max_models=1, extra_candidates=extras).fit(*values())
 
     board = model.leaderboard()
     assert board.loc["ridge", "state"] == "finished"
     assert "ZeroDivisionError" in board.loc["raises", "reason"]
     assert "NaN" in board.loc["nan", "reason"]
+    assert "sys.exit(3)" in board.loc["exits", "reason"]
     assert "process died" in board.loc["dies", "reason"]
+
+
+def test_a_warm_worker_finds_a_module_from_a_folder_added_since(tmp_path, monkeypatch):
+    def fit(estimator):
+        extras = [("mine", estimator)]
+        return AutoStackRegressor(None, max_models=1, include=[], extra_candidates=extras).fit(
+            *values()
+        )
+
+    fit(Ridge())
+    (tmp_path / "late.py").write_text(
+        "from sklearn.linear_model import Ridge\nclass Late(Ridge): pass"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+    assert fit(importlib.import_module("late").Late()).weights_["mine"] > 0.9
+
+
+def test_a_worker_that_is_killed_while_it_starts_costs_no_candidate():
+    class KillsOnArrival(str):
+        def __reduce__(self):
+            return os._exit, (1,)
+
+    class Tasks:
+        def __init__(self):
+            self.outcomes, self.end = [], time.monotonic() + 6
+
+        def next_task(self, foreign_allowed):
+            time.sleep(0.05)
+            return Task("linear", 0, Linear(), Fold(np.arange(100), np.arange(100, 120)))
+
+        def record(self, outcome):
+            self.outcomes.append(outcome.result)
+
+        def is_finished(self):
+            return time.monotonic() > self.end
+
+    X, y = values()
+    _, table = learn_schema(pd.DataFrame(X))
+    tasks = Tasks()
+    executor = LocalExecutor(1, processes=1, modules=[KillsOnArrival()], supervise=True)
+
+    executor.run(Dataset(table, Target(y)), tasks)
+
+    assert {type(result) for result in tasks.outcomes} == {FoldFit}
 
 
 def test_if_every_candidate_fails_the_error_lists_each_cause():

@@ -4,6 +4,7 @@ import pytest
 from helpers import Spy, classes, numbered, values
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
@@ -89,6 +90,8 @@ def test_time_order_is_recognised_when_rows_are_not_sorted():
 
     stack = StackRegressor([("latest", Spy())], cv=cv).fit(X[order], y[order])
 
+    (refitted,) = stack.named_estimators_["latest"]
+    assert_array_equal(refitted.X_[:, 0] // 30, np.repeat([0, 1, 2, 3], 30))  # oldest first
     assert_array_equal(stack.transform(X[:1]), [[119]])
 
 
@@ -247,8 +250,14 @@ def test_a_fitted_member_is_refused_by_a_stack_but_not_refitted_by_a_blend():
     fitted = LogisticRegression().fit(X[:150], y[:150])
     members = [("fitted", FrozenEstimator(fitted))]
 
-    with pytest.raises(ValueError, match="'fitted' is already fitted"):
-        StackClassifier(members).fit(X, y)
+    wrapped = [("fitted", CalibratedClassifierCV(FrozenEstimator(fitted)))]
+    for stack in (
+        StackClassifier(members),
+        StackClassifier(wrapped),
+        AutoStackClassifier(extra_candidates=wrapped),
+    ):
+        with pytest.raises(ValueError, match="'fitted' is already fitted"):
+            stack.fit(X, y)
     blend = BlendClassifier(members).fit(X[150:], y[150:])
 
     rows = blend.holdout_rows_

@@ -98,6 +98,14 @@ def test_the_forests_arrays_predict_as_scikit_learns_trees_did(n_classes):
     assert_allclose(fit.model.predict(data.features.take(FOLD.held_out)), fit.held_out, atol=1e-12)
 
 
+def test_boosting_goes_on_after_a_round_that_finds_no_split():
+    x = np.linspace(-1, 1, 800)[np.random.default_rng(0).permutation(800)]
+    # With one column, a random threshold often leaves too few rows on one side.
+    learner = Boosting(random_splits=True, fewest_in_leaf=30, rate=0.03)
+    fit = learner.fit(dataset(x, x, False), FOLD, Allowance())
+    assert np.abs(fit.held_out[:, 0] - x[600:]).mean() < 0.03
+
+
 def gaussian_process(X, y, variance=1.0, noise=0.1):
     kernel = ConstantKernel(variance) * (Matern(np.full(3, 3**0.5), nu=1.5) + WhiteKernel(noise))
     return GaussianProcessRegressor(kernel, optimizer=None).fit(X, y)

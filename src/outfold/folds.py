@@ -32,8 +32,11 @@ def refit_fold(rows: Array, ordered: bool = False) -> Fold:
     return Fold(rows, NO_ROWS, ordered)
 
 
-def make_folds(cv: Any, X: Any, target: Target, seed: Any) -> list[Fold]:
-    """Turn a number of folds, a splitter or index lists into folds that cannot leak."""
+def make_folds(cv: Any, X: Any, target: Target, seed: Any) -> tuple[list[Fold], Array | None]:
+    """Turn a number of folds, a splitter or index lists into folds that cannot leak.
+
+    If they move forward in time, each row's rank in time comes with them.
+    """
     if isinstance(cv, str):
         raise ValueError(
             f"cv={cv!r} is not offered: the combiner must learn from rows that the members have "
@@ -55,8 +58,13 @@ def make_folds(cv: Any, X: Any, target: Target, seed: Any) -> list[Fold]:
         raise ValueError(f"cv must give positions among {len(rows)} rows: {error}") from None
     for number, fold in enumerate(folds, 1):
         _check_separate(fold, target, number)
-    ordered = _moves_forward(folds, len(target))
-    return [Fold(fold.train, fold.held_out, ordered) for fold in folds]
+    times = _ranks_in_time(folds, len(target))
+    ordered = times is not None
+    return [Fold(in_time_order(fold.train, times), fold.held_out, ordered) for fold in folds], times
+
+
+def in_time_order(rows: Array, times: Array | None) -> Array:
+    return rows if times is None else rows[np.argsort(times[rows], kind="stable")]
 
 
 def holdout_fold(rows: Array, target: Target, fraction: float, seed: Any) -> Fold:
@@ -120,13 +128,16 @@ def _check_separate(fold: Fold, target: Target, number: int) -> None:
         )
 
 
-def _moves_forward(folds: list[Fold], n_rows: int) -> bool:
-    """Whether these are splits in time order, even if the rows are not sorted by time."""
+def _ranks_in_time(folds: list[Fold], n_rows: int) -> Array | None:
+    """None unless these splits move forward in time. The rows need not be sorted by it."""
     if all(fold.train.max() < fold.held_out.min() for fold in folds):
-        return True
+        return np.arange(n_rows)
     trained_on, held_out = np.zeros((2, n_rows), dtype=bool)
-    for fold in folds:
+    first_seen = np.full(n_rows, 2 * len(folds))
+    for number, fold in enumerate(folds):
         if trained_on[fold.held_out].any():
-            return False
+            return None
         trained_on[fold.train] = held_out[fold.held_out] = True
-    return bool((trained_on & held_out).any())
+        for rank, rows in enumerate((fold.train, fold.held_out), 2 * number):
+            first_seen[rows] = np.minimum(first_seen[rows], rank)
+    return first_seen if (trained_on & held_out).any() else None

@@ -13,6 +13,7 @@ from outfold.arrays import Array
 from outfold.target import Target
 
 SMALLEST_PROBABILITY = 1e-7
+_NEED_POSITIVE_PREDICTIONS = ("_log_error", "_deviance")
 
 
 class Metric:
@@ -56,10 +57,17 @@ class ScorerMetric(Metric):
     def score(self, target: Target, predictions: Array) -> float:
         # Named scorers such as "f1" take class 1 as positive, whatever the user calls it.
         truth = target.values if self._is_named else target.labels
-        replay: BaseEstimator = _ReplayRegressor()
-        if target.classes is not None:
-            replay = _ReplayClassifier()
-            replay.classes_ = np.arange(target.width) if self._is_named else target.classes
+        replay: BaseEstimator
+        if target.classes is None:
+            replay = _ReplayRegressor()
+            if self.name.endswith(_NEED_POSITIVE_PREDICTIONS):
+                predictions = np.maximum(predictions, SMALLEST_PROBABILITY)
+        else:
+            labels = np.arange(target.width) if self._is_named else target.classes
+            present = np.unique(target.values)
+            replay = _ReplayClassifier(
+                labels, present if len(present) > 1 else np.arange(target.width)
+            )
         weights = {} if target.weights is None else {"sample_weight": target.weights}
         value = float(self._scorer(replay, predictions, truth, **weights))
         return value if self.greater_is_better else -value
@@ -71,13 +79,20 @@ class _ReplayRegressor(RegressorMixin, BaseEstimator):
 
 
 class _ReplayClassifier(ClassifierMixin, BaseEstimator):
-    classes_: Array
+    """Scorers of probabilities fail on a class that is absent from the rows, so it is left out."""
+
+    def __init__(self, labels: Array, present: Array) -> None:
+        self.labels, self.present = labels, present
+        self.classes_ = labels[present]
 
     def predict(self, predictions: Array) -> Array:
-        return self.classes_[predictions.argmax(axis=1)]
+        return self.labels[predictions.argmax(axis=1)]
 
     def predict_proba(self, predictions: Array) -> Array:
-        return predictions
+        if len(self.present) == len(self.labels):
+            return predictions
+        kept = predictions[:, self.present] + SMALLEST_PROBABILITY
+        return kept / kept.sum(axis=1, keepdims=True)
 
 
 def _log_losses(codes: Array, probabilities: Array) -> Array:

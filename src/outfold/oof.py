@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from outfold.arrays import Array
-from outfold.folds import Fold
+from outfold.folds import Fold, in_time_order
 from outfold.learners.contract import FoldFit, Model
 from outfold.target import Target
 
@@ -46,18 +46,23 @@ class OutOfFold:
     predictions: dict[str, Array]
     methods: dict[str, str]
     target: Target
-    ordered: bool = False
+    times: Array | None = None  # each row's rank in time, if the folds move forward
+
+    @property
+    def ordered(self) -> bool:
+        return self.times is not None
 
     def usable_rows(self) -> Array:
-        """The rows that count, and that every candidate has predicted."""
+        """The rows that count, and that every candidate has predicted, oldest first."""
         usable = self.target.present
         for values in self.predictions.values():
             usable = usable & ~np.isnan(values[:, 0])
-        return np.flatnonzero(usable)
+        return in_time_order(np.flatnonzero(usable), self.times)
 
     def take(self, rows: Array) -> Self:
         predictions = {name: values[rows] for name, values in self.predictions.items()}
-        return replace(self, predictions=predictions, target=self.target.take(rows))
+        times = None if self.times is None else self.times[rows]
+        return replace(self, predictions=predictions, target=self.target.take(rows), times=times)
 
     def usable(self) -> Self:
         rows = self.usable_rows()

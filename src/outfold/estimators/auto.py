@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
@@ -29,8 +29,10 @@ from outfold.estimators.base import Classifier, Ensemble, Regressor, Standing
 from outfold.estimators.stored import STORED_TYPES, StoredStack
 from outfold.execution.cores import count_cores
 from outfold.files.model_file import read_model, write_model
+from outfold.learners.contract import Dataset
 from outfold.learners.encoded import EncodedLearner, EncodedModel
 from outfold.learners.estimator import EstimatorLearner, learner_for
+from outfold.learners.inspection import refuse_if_fitted
 from outfold.metrics import check_can_score, find_metric
 from outfold.oof import OutOfFold
 from outfold.search.depth import Correction, find_correction
@@ -155,7 +157,11 @@ class _AutoStack(Ensemble):
         self._correction = None
         if isinstance(request.combiner, NonNegative):
             pool = self.final_estimator_
-            self._correction = find_correction(pool, found.table, table, found.first_fold, budget)
+            data = Dataset(table, found.table.target)
+            self._correction = find_correction(
+                pool, found.first_fold, found.first_predictions, data, budget
+            )
+            self._combination = _sharpened(pool, found.table)
         self._warn_of_surprises()
         return self
 
@@ -184,6 +190,8 @@ class _AutoStack(Ensemble):
         if deeper:
             raise ValueError("extra_candidates must be one list of (name, estimator) pairs.")
         members.check_names([name for name, _ in pairs], [entry.name for entry in PORTFOLIO])
+        for name, estimator in pairs:
+            refuse_if_fitted(name, estimator)
         seed = self._seed
         return {
             name: EncodedLearner(
@@ -204,7 +212,9 @@ class _AutoStack(Ensemble):
         if isinstance(chosen, Combiner):
             chosen.check(table.methods, table.target.is_regression)
             return chosen
-        return learner_for("final_estimator", chosen, table.target, seed=self._seed)
+        return learner_for(
+            "final_estimator", chosen, table.target, seed=self._seed, method="predict_proba"
+        )
 
     def _warn_of_surprises(self) -> None:
         for each in self._standings:
@@ -339,6 +349,19 @@ def load(path: str | PathLike[str]) -> AutoStackClassifier | AutoStackRegressor:
     model._greater_is_better = stored.estimate.greater_is_better
     model._describe_columns(stored.are_columns_named)
     return model
+
+
+def _sharpened(pool: Pool, table: OutOfFold) -> Pool:
+    """Class weights are learnt on single fold models, but their bag deserves more confidence.
+
+    The gap is a few per cent on small tables, and closes as rows are added.
+    """
+    if table.target.is_regression or table.ordered:
+        return pool
+    factor = 1 + min(0.06, 1.2 / math.sqrt(len(table.target)))
+    weights = {name: factor * weight for name, weight in pool.weights_.items()}
+    intercept = (1 - sum(weights.values())) * np.log(table.usable().target.baseline())
+    return replace(pool, weights_=weights, intercept_=intercept)
 
 
 def _is_plain(value: Any) -> bool:

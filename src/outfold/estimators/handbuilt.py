@@ -38,6 +38,7 @@ class HandBuilt(Ensemble):
     passthrough: bool
     n_jobs: int | None
     verbose: int
+    _times: Array | None = None
 
     def _fit_members(self, data: Dataset, layers: list[Learners], reserves: Learners) -> None:
         """Call `_add_layer` once per layer."""
@@ -108,9 +109,8 @@ class HandBuilt(Ensemble):
     def _add_layer(
         self, data: Dataset, learners: Learners, folds: list[Fold], refit_on: Array | None = None
     ) -> None:
-        ordered = folds[0].ordered
         # Refits go first, as they are the longest fits.
-        plan = [] if refit_on is None else [(len(folds), refit_fold(refit_on, ordered))]
+        plan = [] if refit_on is None else [(len(folds), refit_fold(refit_on, folds[0].ordered))]
         plan += enumerate(folds)
         tasks = [
             Task(name, n, learner, fold) for name, learner in learners.items() for n, fold in plan
@@ -127,7 +127,7 @@ class HandBuilt(Ensemble):
                 print(f"{name}: {len(fits)} fits in {sum(seconds):.2f} s", file=sys.stderr)
         methods = {name: learner.method for name, learner in learners.items()}
         self._layers.append(bags)
-        self._table = OutOfFold(predictions, methods, data.target, ordered)
+        self._table = OutOfFold(predictions, methods, data.target, self._times)
         self._tables.append(self._table)
 
     def _score_members(self) -> None:

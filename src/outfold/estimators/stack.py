@@ -10,9 +10,9 @@ from outfold.arrays import Array
 from outfold.combiners.features import meta_feature_names, meta_features
 from outfold.estimators.base import Classifier, Regressor
 from outfold.estimators.handbuilt import HandBuilt, Learners
-from outfold.folds import make_folds
+from outfold.folds import in_time_order, make_folds
 from outfold.learners.contract import Dataset
-from outfold.learners.inspection import is_frozen
+from outfold.learners.inspection import refuse_if_fitted
 
 _PARAMETERS = """
 
@@ -68,13 +68,9 @@ class _Stack(TransformerMixin, HandBuilt):
         if self.refit not in ("auto", True, False):
             raise ValueError(f"refit must be 'auto', True or False, not {self.refit!r}.")
         for name, learner in (item for layer in layers for item in layer.items()):
-            if is_frozen(learner.estimator):
-                raise ValueError(
-                    f"{name!r} is already fitted, so its predictions would not be out of fold. "
-                    "Pass it unfitted, or fit a blend on rows that it has never seen."
-                )
+            refuse_if_fitted(name, learner.estimator)
         target = data.target
-        folds = make_folds(self.cv, data.features, target, self._seed)
+        folds, self._times = make_folds(self.cv, data.features, target, self._seed)
         self.folds_ = [(fold.train, fold.held_out) for fold in folds]
         refit = folds[0].ordered if self.refit == "auto" else self.refit
         covered = np.ones(len(target), dtype=bool)
@@ -90,7 +86,8 @@ class _Stack(TransformerMixin, HandBuilt):
                     f"Layer {depth + 1} has no rows to train on: no split trains on rows that "
                     "another holds out. Use more splits or fewer layers."
                 )
-            self._add_layer(data, learners, folds, np.flatnonzero(covered) if refit else None)
+            everything = in_time_order(np.flatnonzero(covered), self._times)
+            self._add_layer(data, learners, folds, everything if refit else None)
 
     def transform(self, X: Any) -> Any:
         """The features that the meta-learner gets for new rows."""

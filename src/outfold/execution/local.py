@@ -121,11 +121,13 @@ class LocalExecutor:
                     if self._is_over():
                         return
                     remote = worker if worker is not None and worker.is_ready() else None
-                    task = self._agenda.next_task(remote is not None or runs_foreign_here)
+                    # A foreign task that may run nowhere else gives a broken worker another try.
+                    retry = self._supervise and worker is not None and worker.is_broken()
+                    task = self._agenda.next_task(remote is not None or runs_foreign_here or retry)
                     if task is None:
                         self._changed.wait(_POLL_SECONDS)
                         continue
-                outcome = self._attempt(task, remote)
+                outcome = self._attempt(task, worker if retry and task.learner.foreign else remote)
                 with self._changed:
                     if not self._over.is_set():
                         self._agenda.record(outcome)

@@ -49,7 +49,10 @@ def perform(
 ) -> tuple[FoldFit, float]:
     """Run a task here, and return its fit and the seconds that it took."""
     allowance = Allowance(task.seconds, threads, cancelled or threading.Event())
-    fit = task.learner.fit(data, task.fold, allowance)
+    try:
+        fit = task.learner.fit(data, task.fold, allowance)
+    except SystemExit as error:
+        raise RuntimeError(f"it called sys.exit({error.code!r})") from error
     if not np.isfinite(fit.held_out).all():
         raise ValueError("its predictions contain NaN or infinity")
     return fit, allowance.elapsed()

@@ -1,7 +1,9 @@
 """A worker process that holds one dataset and can be ended in the middle of a task."""
 
+import contextlib
 import math
 import os
+import sys
 import threading
 import time
 from concurrent import futures
@@ -28,54 +30,67 @@ class _DataMissing(Exception):
 
 class Worker:
     def __init__(self, data: Dataset, threads: int, modules: list[str]) -> None:
-        self._setup = (data, threads, sklearn.get_config(), modules)
+        self._setup = (data, threads, sklearn.get_config(), modules, list(sys.path))
         self._idle = _idle_pools.setdefault(os.getpid(), [])
+        self._start(reuse=True)
+
+    def _start(self, reuse: bool = False) -> None:
+        if reuse:
+            with contextlib.suppress(IndexError, loky.BrokenProcessPool):
+                self._pool = self._idle.pop()
+                self._receiving = self._pool.submit(_receive, *self._setup)
+                return
+        self._pool = loky.ProcessPoolExecutor(max_workers=1, timeout=_IDLE_SECONDS)
+        self._receiving = self._pool.submit(_receive, *self._setup)
+
+    def _restart(self) -> None:
+        self.end()
         self._start()
 
-    def _start(self) -> None:
-        try:
-            self._pool = self._idle.pop()
-            self._receiving = self._pool.submit(_receive, *self._setup)
-        except (IndexError, loky.BrokenProcessPool):
-            self._pool = loky.ProcessPoolExecutor(max_workers=1, timeout=_IDLE_SECONDS)
-            self._receiving = self._pool.submit(_receive, *self._setup)
-
     def is_ready(self) -> bool:
-        return bool(self._receiving.done())
+        return bool(self._receiving.done()) and not self.is_broken()
+
+    def is_broken(self) -> bool:
+        return bool(self._receiving.done()) and self._receiving.exception() is not None
 
     def perform(self, task: Task, cancelled: threading.Event) -> tuple[FoldFit, float]:
-        self._receiving.result()
+        if self.is_broken():
+            self._restart()
         limit = task.seconds if task.learner.foreign else math.inf
-        end = time.perf_counter() + limit
-        future = self._pool.submit(_perform, task)
-        while not futures.wait([future], _POLL_SECONDS).done:
-            if cancelled.is_set() or time.perf_counter() > end:
-                self._pool.shutdown(kill_workers=True)
-                if not cancelled.is_set():
-                    self._start()
-                raise TimeoutError(f"it was still running after its {limit:.1f} s, and was stopped")
         try:
-            result: tuple[FoldFit, float] = future.result()
+            self._receiving.result()
+            end = time.perf_counter() + limit
+            future = self._pool.submit(_perform, task)
+            while not futures.wait([future], _POLL_SECONDS).done:
+                if cancelled.is_set():
+                    self.end()
+                    raise TimeoutError("it was stopped")
+                if time.perf_counter() > end:
+                    self._restart()
+                    raise TimeoutError(f"it was still running after its {limit:.1f} s")
+            return future.result()
         except _DataMissing:
-            self._receiving = self._pool.submit(_receive, *self._setup)
+            # A fresh process, because loky measures growth from the end of the first call.
+            self._restart()
             return self.perform(task, cancelled)
         except loky.BrokenProcessPool as error:
-            self._start()
-            raise RuntimeError("its process died: it crashed or ran out of memory") from error
-        return result
+            if not cancelled.is_set():
+                self._restart()
+            raise RuntimeError(f"its process died: {' '.join(str(error).split())}") from error
 
     def release(self) -> None:
-        try:
+        with contextlib.suppress(RuntimeError):  # it has been ended
             self._pool.submit(_held_clear)
-        except (loky.BrokenProcessPool, RuntimeError):
-            return  # it has been ended
-        self._idle.append(self._pool)
+            self._idle.append(self._pool)
 
     def end(self) -> None:
         self._pool.shutdown(kill_workers=True)
 
 
-def _receive(data: Dataset, threads: int, config: dict[str, Any], modules: list[str]) -> None:
+def _receive(
+    data: Dataset, threads: int, config: dict[str, Any], modules: list[str], path: list[str]
+) -> None:
+    sys.path[:] = path  # it may have changed since this process started
     for module in modules:
         import_module(module)
     sklearn.set_config(**config)

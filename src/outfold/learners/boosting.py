@@ -16,6 +16,7 @@ from outfold.learners.builtin import BuiltIn, Job, Link
 from outfold.target import Target
 
 _ROUNDS_PER_CHECK = 5
+_MORE_ROUNDS_ON_ALL_ROWS = 1.15
 _SCOUT_ROWS = 8000
 _SCOUT_TREES = 30
 _SCOUT = {"learning_rate": 0.25, "num_leaves": 12, "feature_fraction": 0.7, "extra_trees": False}
@@ -62,7 +63,10 @@ class Boosting(BuiltIn):
     most_rounds: int = 4000
 
     def with_effort(self, factor: float) -> Self:
-        return replace(self, rate=self.rate / factor)
+        return replace(self, rate=self.rate / factor**0.8)
+
+    def for_refit(self, best: float) -> Self:
+        return replace(self, stop_at=best * _MORE_ROUNDS_ON_ALL_ROWS)
 
     def train(self, job: Job) -> BoostingModel:
         link, checkpoints = job.link, job.checkpoints
@@ -87,18 +91,20 @@ class Boosting(BuiltIn):
             booster.eval_valid(keep)
             return _as_predictions(outputs[0], link)
 
-        setup = job.allowance.elapsed()
+        setup, kept = job.allowance.elapsed(), 1
         for done in range(1, self.most_rounds + 1):
-            is_last = booster.update() or done == self.most_rounds or job.allowance.is_over()
+            booster.update()  # adds no tree if this round's columns allow no split
+            is_last = done == self.most_rounds or job.allowance.is_over()
             if is_last or done % _ROUNDS_PER_CHECK == 0:
-                checkpoints.offer(done, held_out_predictions)
+                if checkpoints.offer(done, held_out_predictions):
+                    kept = booster.current_iteration()
                 if is_last or checkpoints.has_stalled(10 + 1 / self.rate + 0.1 * done):
                     break
         job.learnt |= {
             "rounds": done,
             "round_seconds": (job.allowance.elapsed() - setup) / done,
         }
-        return BoostingModel(inputs, booster.model_to_string(int(checkpoints.best)), link)
+        return BoostingModel(inputs, booster.model_to_string(kept), link)
 
     def _settings(self, n_rows: int, n_columns: int, job: Job) -> dict[str, Any]:
         return {

@@ -1,7 +1,7 @@
 """What the built-in learners share: their rows, their output scale, and honest stopping."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -136,6 +136,10 @@ class BuiltIn:
     def with_effort(self, factor: float) -> Self:
         """These settings with about `factor` times the work, where more work helps."""
         return self
+
+    def for_refit(self, best: float) -> Self:
+        """These settings for a fit with no held-out rows, given the folds' best checkpoint."""
+        return replace(self, stop_at=best)
 
     def train(self, job: Job) -> Model:
         """Fit within `job.allowance`, offering at least one checkpoint."""

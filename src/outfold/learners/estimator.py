@@ -139,7 +139,7 @@ def learner_for(
     offered = ["predict"] if target.is_regression else METHODS if method == "auto" else [method]
     found = next((each for each in offered if hasattr(estimator, each)), None)
     if found is None:
-        raise ValueError(f"{name!r} has no {offered[-1]} method. Try stack_method='auto'.")
+        raise ValueError(f"{name!r} has no {offered[-1]} method, which is needed here.")
     params = dict(fit_params or {})
     if inspection.is_frozen(estimator):
         return EstimatorLearner(estimator, found)

@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 # These use every core unless told otherwise, whatever limit OpenMP has been given.
 _THREAD_PARAMETER = {"lightgbm": "n_jobs", "catboost": "thread_count"}
@@ -26,6 +27,22 @@ def check_is_estimator(name: str, estimator: Any, for_regression: bool) -> None:
 
 def is_frozen(estimator: Any) -> bool:
     return isinstance(last_step(estimator)[1], FrozenEstimator)
+
+
+def refuse_if_fitted(name: str, estimator: Any) -> None:
+    """For a member of a stack: no part of it may already have learnt from labels."""
+    parts = (
+        _parts(estimator)
+        if hasattr(estimator, "get_params") and not isinstance(estimator, type)
+        else []
+    )
+    if any(
+        isinstance(part, FrozenEstimator) and get_tags(part).target_tags.required for part in parts
+    ):
+        raise ValueError(
+            f"{name!r} is already fitted, in whole or in part, so its predictions would not be out "
+            "of fold. Pass it unfitted, or fit a blend on rows that it has never seen."
+        )
 
 
 def last_step(estimator: Any) -> tuple[str, Any]:

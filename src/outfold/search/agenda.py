@@ -97,9 +97,13 @@ class Search:
         task, result = outcome.task, outcome.result
         candidate = next(each for each in self.candidates if each.name == task.candidate)
         del candidate.running[task.fold_number]
+        usual_seconds = candidate.seconds_per_fold
         candidate.seconds += outcome.seconds
         if not isinstance(result, Exception):
-            candidate.fits[task.fold_number] = task.fold, result
+            # No held-out rows would show that a refit with too little time is worse than its folds.
+            is_rushed = task.fold_number == REFIT and task.seconds < 0.8 * usual_seconds
+            if not is_rushed:
+                candidate.fits[task.fold_number] = task.fold, result
             if candidate.state == "running" and not candidate.is_busy:
                 self._finish(candidate)
         elif candidate.state == "running":
@@ -141,7 +145,9 @@ class Search:
         seconds = (N_PARTS + 1) * combining_seconds + scorings * self._scoring_seconds
         # Further folds will add rows, but for fewer candidates.
         seconds *= min(2, len(self._target) / n_rows)
-        seconds += 0.03 + seconds_for_depth(request.budget, n_rows // self._policy.n_folds)
+        seconds += 0.03 + seconds_for_depth(
+            request.budget, n_rows // self._policy.n_folds, self._target.width
+        )
         self._reserve = min(seconds, 0.5 * request.budget)
 
     def _report(self, candidate: Candidate) -> None:

@@ -1,6 +1,7 @@
 """One candidate's progress through its folds."""
 
 import math
+import statistics
 from collections import deque
 from dataclasses import dataclass, field, replace
 
@@ -62,15 +63,15 @@ class Candidate:
         self.waiting.clear()
 
     def learnt(self, key: str) -> float:
-        """The median of something that the fold fits noted."""
-        return float(np.median([fit.learnt[key] for _, fit in self._fold_fits()]))
+        """The median of something that the fold fits noted, and always one of their values."""
+        return statistics.median_high(fit.learnt[key] for _, fit in self._fold_fits())
 
     def learner_for(self, fold_number: int) -> Learner:
         learner = self.learner
         if not isinstance(learner, BuiltIn):
             return learner
         learner = replace(learner, seed=(learner.seed + 1 + fold_number) % 2**31)
-        return replace(learner, stop_at=self.learnt("best")) if fold_number == REFIT else learner
+        return learner.for_refit(self.learnt("best")) if fold_number == REFIT else learner
 
     def gather(self, target: Target) -> Array:
         self.predictions = gather(self._fold_fits(), target)

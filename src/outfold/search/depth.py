@@ -17,7 +17,7 @@ from outfold.folds import Fold, deal_rows
 from outfold.learners.boosting import Boosting
 from outfold.learners.contract import Allowance, Dataset
 from outfold.metrics import default_metric
-from outfold.oof import Bag, OutOfFold
+from outfold.oof import Bag
 from outfold.target import Target
 
 _N_PARTS = 3
@@ -48,28 +48,28 @@ class Correction:
         )
 
 
-def seconds_for_depth(budget: float, rows_in_fold: int) -> float:
-    return (
-        min(0.025 * budget, 1) if budget >= _SHORTEST_BUDGET and rows_in_fold >= _FEWEST_ROWS else 0
-    )
+def seconds_for_depth(budget: float, rows_in_fold: int, width: int) -> float:
+    if budget < _SHORTEST_BUDGET or min(rows_in_fold, _most_rows(width)) < _FEWEST_ROWS:
+        return 0
+    return min(0.025 * budget, 1) if np.isfinite(budget) else np.inf
+
+
+def _most_rows(width: int) -> int:
+    return _MOST_CELLS // (width if width > 2 else 1)
 
 
 def find_correction(
-    pool: Pool, oof: OutOfFold, table: Table, fold: Fold, budget: float
+    pool: Pool, fold: Fold, predictions: Mapping[str, Array], data: Dataset, budget: float
 ) -> Correction | None:
     """The correction that beats the simpler choices on this fold's held-out rows, if any."""
-    width = oof.target.width
-    rows = fold.held_out[
-        sample_rows(len(fold.held_out), _MOST_CELLS // (width if width > 2 else 1))
-    ]
-    seconds = seconds_for_depth(budget, len(rows))
+    seconds = seconds_for_depth(budget, len(fold.held_out), data.target.width)
     if not seconds or fold.ordered:
         return None
-    oof = oof.only(pool.members).take(rows)
-    seconds = seconds if np.isfinite(budget) else np.inf
-    return _choose(
-        pool.combine(oof.predictions), oof.predictions, table.take(rows), oof.target, seconds
-    )
+    sample = sample_rows(len(fold.held_out), _most_rows(data.target.width))
+    outputs = {name: predictions[name][sample] for name in pool.members}
+    rows = fold.held_out[sample]
+    table, target = data.features.take(rows), data.target.take(rows)
+    return _choose(pool.combine(outputs), outputs, table, target, seconds)
 
 
 def _choose(

@@ -21,6 +21,7 @@ _ENOUGH_HELD_OUT_ROWS = 3500
 _FIRST_MODEL_SECONDS = 0.4
 LEAST_SHARE_OF_BLEND = 0.04
 _LEAST_COMPLETENESS = 0.3
+_LEAST_GAIN = 0.035
 _OVERRUN = 1.4
 
 
@@ -33,6 +34,9 @@ class Policy:
             entry for entry in PORTFOLIO if entry.family in request.families and entry.suits(shape)
         ]
         self._n_started = 0
+        # With few entrants, each may take more than its usual share.
+        usual = sum(entry.share for entry in self._untried[: request.max_models])
+        self._generosity = 1 / min(usual or 1, 1)
         self.candidates: list[Candidate] = []
         self.shares: dict[str, float] = {}
         self.n_folds = self._count_race_folds(evidence_rows)
@@ -63,6 +67,13 @@ class Policy:
         if splits.per_repeat >= 12:
             return 0.97
         return 1 - 0.4 / math.sqrt(self.n_folds)
+
+    def expected_seconds(self) -> float:
+        request = self._request
+        if request.is_timed:
+            return request.budget
+        sized = [self._size(entry, math.inf) for entry in self._untried[: request.max_models]]
+        return sum(each.seconds for each in sized) * self.n_folds / request.cores
 
     def first_folds(self) -> deque[int]:
         return deque([*range(self.n_folds), *([REFIT] if self._splits.ordered else [])])
@@ -101,28 +112,31 @@ class Policy:
         )
         best, best_value = None, 0.0
         for entry in self._untried:
-            seconds = max(min(entry.share * for_race / n_fits, spare / n_fits, wall), 1e-3)
-            if not has_model and len(self._untried) > 1:
+            evidence = self._evidence(entry.family)
+            share = self._generosity * entry.share * min(max(evidence, 0.5), 1.3)
+            seconds = max(min(share * for_race / n_fits, spare / n_fits, wall), 1e-3)
+            if not has_model and entry.family == "linear" and share < 0.1:
                 seconds = min(seconds, _FIRST_MODEL_SECONDS / math.ceil(n_fits / request.cores))
             sized = self._size(entry, seconds)
             if not has_model:
                 return entry, sized, max(seconds, sized.seconds, 0.02)
             if sized.seconds > 1.3 * seconds or sized.completeness < _LEAST_COMPLETENESS:
                 continue
-            gain = entry.promise * self._evidence(entry.family) * sized.completeness
+            gain = entry.promise * evidence * sized.completeness
             value = gain / math.sqrt(sized.seconds * n_fits + 0.1 * for_race)
-            if value > best_value:
+            if gain >= _LEAST_GAIN and value > best_value:
                 best, best_value = (entry, sized, seconds), value
         return best
 
     def _evidence(self, family: str) -> float:
         """How much more or less than usual to expect of a family, from its weight so far."""
-        tried = [
-            each for each in self.candidates if each.family == family and each.name in self.shares
-        ]
-        if not tried:
+        finished = [each for each in self.candidates if each.name in self.shares]
+        if family not in {each.family for each in finished}:
             return 1.0
-        return 0.15 + 2.5 * sum(self.shares[each.name] for each in tried)
+        share = sum(self.shares[each.name] for each in finished if each.family == family)
+        # A large share says little while there are few rivals.
+        rivals = len({each.family for each in finished} - {"linear"})
+        return 0.15 + 0.6 * max(rivals, 1) * share
 
     def _size(self, entry: Entry, seconds: float) -> Sized:
         fitted = [

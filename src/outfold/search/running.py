@@ -1,6 +1,5 @@
 """Run a search from start to end, and collect what it found."""
 
-import math
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +32,7 @@ class Found:
     table: OutOfFold  # of those that may become members
     bags: dict[str, Bag]
     first_fold: Fold
+    first_predictions: dict[str, Array]  # for its held-out rows, from that fold alone
 
 
 def run_search(request: Request, table: Table, target: Target, cv: Any, X: Any) -> Found:
@@ -45,7 +45,7 @@ def run_search(request: Request, table: Table, target: Target, cv: Any, X: Any) 
     search = Search(request, policy, splits, target)
     executor = LocalExecutor(
         request.cores,
-        processes=_count_processes(request, table),
+        processes=_count_processes(request, table, policy.expected_seconds()),
         modules=[__name__],
         supervise=True,
     )
@@ -63,8 +63,8 @@ def run_search(request: Request, table: Table, target: Target, cv: Any, X: Any) 
     return _collect(search.candidates, policy.shares, target, splits, request)
 
 
-def _count_processes(request: Request, table: Table) -> int:
-    is_long = _SECONDS_WORTH_A_PROCESS <= request.budget < math.inf
+def _count_processes(request: Request, table: Table, seconds: float) -> int:
+    is_long = seconds >= _SECONDS_WORTH_A_PROCESS
     is_small = table.numbers.nbytes + table.codes.nbytes <= _MOST_BYTES_TO_COPY
     if request.extras:
         return request.cores if is_small else 1
@@ -84,7 +84,7 @@ def _collect(
         raise ValueError(f"Every candidate failed:{causes}")
     predictions = {each.name: each.gather(target) for each in finished}
     everyone = OutOfFold(
-        predictions, dict.fromkeys(predictions, "predict_proba"), target, splits.ordered
+        predictions, dict.fromkeys(predictions, "predict_proba"), target, splits.times
     )
     # Scores are comparable only on the same rows.
     common = everyone.usable()
@@ -101,4 +101,5 @@ def _collect(
         if covered[each.name] < needed:
             each.give_up("dropped", "it added little on the first folds")
     bags = {each.name: each.bag() for each in finished if each.state == "finished"}
-    return Found(candidates, predictions, everyone.only(bags), bags, splits[0])
+    first = {each.name: each.fits[0][1].held_out for each in finished}
+    return Found(candidates, predictions, everyone.only(bags), bags, splits[0], first)

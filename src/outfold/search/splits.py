@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from outfold.arrays import Array
-from outfold.folds import Fold, deal_rows, make_folds, refit_fold
+from outfold.folds import Fold, deal_rows, in_time_order, make_folds, refit_fold
 from outfold.target import Target
 
 REFIT = -1  # the fold number of a fit on all rows
@@ -25,13 +25,16 @@ class Splits:
         self._target, self._seed = target.take(np.flatnonzero(present)), seed
         self._shuffles: dict[int, Array] = {}
         self._given: list[Fold] = []
+        self.times: Array | None = None
         self.is_automatic = isinstance(cv, str) and cv == "auto"
         if self.is_automatic:
             self.per_repeat = _count_folds(self._target)
             self.most = min(self.per_repeat * _N_REPEATS, _N_FOLDS * _N_REPEATS)
         else:
             position = np.cumsum(present) - 1
-            folds = [fold.restricted_to(present) for fold in make_folds(cv, X, target, seed)]
+            folds, times = make_folds(cv, X, target, seed)
+            folds = [fold.restricted_to(present) for fold in folds]
+            self.times = None if times is None else times[present]
             self._given = [
                 Fold(position[fold.train], position[fold.held_out], fold.ordered)
                 for fold in folds
@@ -40,11 +43,11 @@ class Splits:
             self.per_repeat = self.most = len(self._given)
         if self.per_repeat < 1 + self.is_automatic:
             raise ValueError("Holding rows out needs at least 2 rows, or 2 groups, with weight.")
-        self.ordered = any(fold.ordered for fold in self._given)
+        self.ordered = self.times is not None
 
     def __getitem__(self, number: int) -> Fold:
         if number == REFIT:
-            return refit_fold(np.arange(len(self._target)), self.ordered)
+            return refit_fold(in_time_order(np.arange(len(self._target)), self.times), self.ordered)
         if not self.is_automatic:
             return self._given[number]
         repeat, part = divmod(number, self.per_repeat)
