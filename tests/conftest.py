@@ -14,11 +14,13 @@ def shared():
     return SHARED
 
 
-@pytest.fixture(params=["pandas", "pandas-nullable", "polars"])
+@pytest.fixture(params=["pandas", "pandas-nullable", "pandas-arrow", "polars"])
 def make_frame(request):
     """Builds a frame from a dict of columns, once per kind of frame."""
     if request.param == "polars":
         return pl.DataFrame
     if request.param == "pandas":
         return pd.DataFrame
+    if request.param == "pandas-arrow":
+        return lambda columns: pl.DataFrame(columns).to_pandas(use_pyarrow_extension_array=True)
     return lambda columns: pd.DataFrame(columns).convert_dtypes()

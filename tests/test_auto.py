@@ -56,6 +56,27 @@ def test_a_raw_frame_is_learnt(make_frame):
     assert model.score(make_frame(new_columns), new_y) > 0.93  # missing any column costs 0.1
 
 
+def test_dates_and_durations_may_have_gaps(make_frame):
+    days = [None if row % 7 == 0 else row for row in range(100)]
+    columns = {
+        "date": [day and datetime.date(2020, 1, 1) + datetime.timedelta(day) for day in days],
+        "duration": [day and datetime.timedelta(day) for day in days],
+    }
+    y = [day or 50 for day in days]
+    for name, kind in (("date", "datetime"), ("duration", "number")):
+        X = make_frame({name: columns[name]})
+        model = AutoStackRegressor(None, max_models=1).fit(X, y)
+        assert (model.column_kinds_, model.score(X, y) > 0.99) == ({name: kind}, True)
+
+
+def test_a_heavy_tail_does_not_hide_a_clear_gain():
+    X, y = values(1000)
+    y[0] = 5000  # it makes the score itself uncertain, but costs the baseline just as much
+    estimate = AutoStackRegressor(None, max_models=1).fit(X, y).estimate_
+    assert estimate.high > estimate.baseline
+    assert estimate.beats_baseline
+
+
 def test_the_starting_portfolio_has_all_five_families(fitted):
     board = fitted.leaderboard()
     assert all(any(name.startswith(family) for name in board.index) for family in FAMILIES)

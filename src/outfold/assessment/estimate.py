@@ -26,11 +26,8 @@ class Estimate:
     low: float
     high: float
     baseline: float
+    beats_baseline: bool
     greater_is_better: bool
-
-    @property
-    def beats_baseline(self) -> bool:
-        return self.low > self.baseline if self.greater_is_better else self.high < self.baseline
 
     def __str__(self) -> str:
         return f"{self.metric} {self.value:.5g} (90% interval {self.low:.5g} to {self.high:.5g})"
@@ -53,27 +50,41 @@ def estimate_score(
             predictions.append(predict(train, test))
             constants.append(np.tile(table.target.take(train).baseline(), (len(test), 1)))
     if not tests:
-        return Estimate(metric.name, np.nan, np.nan, np.nan, np.nan, metric.greater_is_better)
+        return Estimate(
+            metric.name, np.nan, np.nan, np.nan, np.nan, False, metric.greater_is_better
+        )
     target, combined = table.target.take(np.concatenate(tests)), np.vstack(predictions)
-    value = metric.score(target, combined)
-    low, high = _interval(metric, target, combined, value)
-    baseline = metric.score(target, np.vstack(constants))
-    return Estimate(metric.name, value, low, high, baseline, metric.greater_is_better)
-
-
-def _interval(metric: Metric, target: Target, combined: Array, value: float) -> tuple[float, float]:
+    constant = np.vstack(constants)
+    value, baseline = metric.score(target, combined), metric.score(target, constant)
     # Rows of one group are not independent, so groups are the units of sampling.
     units = np.arange(len(target))
     if target.groups is not None:
         units = np.unique(target.groups, return_inverse=True)[1]
-    if not isinstance(metric, RowMetric):
+    sign = 1 if metric.greater_is_better else -1
+    if isinstance(metric, RowMetric):
+        scores = metric.per_row(target.values, combined)
+        low, high = _row_interval(metric, *_mean_and_margin(scores, target, units))
+        gains = sign * (scores - metric.per_row(target.values, constant))
+        gain, margin = _mean_and_margin(gains, target, units)
+    else:
         margin = _Z_90 * _bootstrap_error(metric, target, combined, units)
-        return value - margin, value + margin
-    mean = value ** (1 / metric.power)
-    deviations = (metric.per_row(target.values, combined) - mean) * target.unit_weights
-    margin = _Z_90 * float(np.linalg.norm(np.bincount(units, deviations))) / len(target)
-    ceiling = 1.0 if metric.greater_is_better else np.inf
-    return max(mean - margin, 0.0) ** metric.power, min(mean + margin, ceiling) ** metric.power
+        low, high, gain = value - margin, value + margin, sign * (value - baseline)
+    is_better = bool(gain > margin and not np.isclose(value, baseline, rtol=1e-9, atol=0))
+    return Estimate(metric.name, value, low, high, baseline, is_better, metric.greater_is_better)
+
+
+def _mean_and_margin(per_row: Array, target: Target, units: Array) -> tuple[float, float]:
+    mean = float(np.average(per_row, weights=target.weights))
+    by_unit = np.bincount(units, (per_row - mean) * target.unit_weights)
+    return mean, _Z_90 * float(np.linalg.norm(by_unit)) / len(target)
+
+
+def _row_interval(metric: RowMetric, mean: float, margin: float) -> tuple[float, float]:
+    if metric.greater_is_better:
+        return max(mean - margin, 0.0), min(mean + margin, 1.0)
+    # Losses are positive and skewed, so the interval is symmetric in their logarithm.
+    factor = float(np.exp(margin / mean)) if mean else 1.0
+    return (mean / factor) ** metric.power, (mean * factor) ** metric.power
 
 
 def _bootstrap_error(metric: Metric, target: Target, combined: Array, units: Array) -> float:

@@ -26,6 +26,8 @@ def infer_kind(column: pd.Series) -> str:
         raise ValueError(f"Complex data not supported: see column {column.name!r}.")
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
+    if column.dtype.kind in "mM":
+        return "number" if column.dtype.kind == "m" else "datetime"
     inferred = types.infer_dtype(column, skipna=True)
     if inferred in _NUMBERS or inferred.startswith("timedelta"):
         return "number"
@@ -42,8 +44,8 @@ def infer_kind(column: pd.Series) -> str:
 
 
 def to_numbers(column: pd.Series) -> Array:
-    if types.infer_dtype(column, skipna=True).startswith("timedelta"):
-        return np.asarray(pd.to_timedelta(column).dt.total_seconds(), dtype=float)
+    if column.dtype.kind == "m" or types.infer_dtype(column, skipna=True).startswith("timedelta"):
+        return pd.to_timedelta(column).dt.total_seconds().to_numpy(float, na_value=np.nan)
     cells = _blanks_missing(column).map(lambda cell: _TRUTH.get(cell, cell))
     return np.asarray(
         _check_all_read(cells, pd.to_numeric(cells, errors="coerce"), "numbers"), float
@@ -54,7 +56,7 @@ def to_days(column: pd.Series) -> Array:
     """Days since 1970 in UTC, so that one instant is one number however it was written."""
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
-    if column.dtype.kind != "M":
+    if column.dtype.kind != "M" or isinstance(column.dtype, pd.ArrowDtype):
         cells = _blanks_missing(column)
         instants = pd.to_datetime(cells, utc=True, format="ISO8601", errors="coerce")
         column = _check_all_read(cells, instants, "dates (as text, write 2021-12-31)")

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
@@ -44,7 +44,7 @@ from outfold.target import Target
 _SQUARED_ERROR_METRICS = ("rmse", "r2", "mean_squared_error", "root_mean_squared_error")
 _ROWS_AT_ONCE = 10_000
 _FEWEST_ROWS_FOR_THREADS = 1000
-_CHARACTERS_PER_SECOND = 600_000  # of budget, which keeps text encoding to about a fifth of it
+_CHARACTERS_PER_SECOND = 1_000_000  # of budget, which keeps text encoding to about a third of it
 _PARAMETERS = """
 
     It takes a raw frame: numbers, strings, categories, booleans, dates, text and missing cells.
@@ -161,7 +161,6 @@ class _AutoStack(Ensemble):
             self._correction = find_correction(
                 pool, found.first_fold, found.first_predictions, data, budget
             )
-            self._combination = _sharpened(pool, found.table)
         self._warn_of_surprises()
         return self
 
@@ -349,19 +348,6 @@ def load(path: str | PathLike[str]) -> AutoStackClassifier | AutoStackRegressor:
     model._greater_is_better = stored.estimate.greater_is_better
     model._describe_columns(stored.are_columns_named)
     return model
-
-
-def _sharpened(pool: Pool, table: OutOfFold) -> Pool:
-    """Class weights are learnt on single fold models, but their bag deserves more confidence.
-
-    The gap is a few per cent on small tables, and closes as rows are added.
-    """
-    if table.target.is_regression or table.ordered:
-        return pool
-    factor = 1 + min(0.06, 1.2 / math.sqrt(len(table.target)))
-    weights = {name: factor * weight for name, weight in pool.weights_.items()}
-    intercept = (1 - sum(weights.values())) * np.log(table.usable().target.baseline())
-    return replace(pool, weights_=weights, intercept_=intercept)
 
 
 def _is_plain(value: Any) -> bool:

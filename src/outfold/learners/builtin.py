@@ -131,6 +131,7 @@ class BuiltIn:
     most_rows: int | None = None
     stop_at: float | None = None
     target_power: float = 1.0
+    most_refits: ClassVar[int] = 4  # each with its own seed
     foreign: ClassVar[bool] = False
 
     def with_effort(self, factor: float) -> Self:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.optimize import minimize
@@ -43,6 +43,7 @@ class Linear(BuiltIn):
 
     n_ramps: int = 0
     most_numbers: int = 2000
+    most_refits: ClassVar[int] = 1
 
     def train(self, job: Job) -> LinearModel:
         inputs, dense = fit_dense_inputs(

@@ -106,6 +106,8 @@ class Network(BuiltIn):
                     best = layers
                 if checkpoints.has_stalled(0.6):
                     break
+        if not all(np.isfinite(layer).all() for layer in best):
+            raise FloatingPointError("the network diverged")
         return NetworkModel(inputs, best, link)
 
 

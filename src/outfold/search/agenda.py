@@ -7,8 +7,6 @@ import numpy as np
 
 from outfold.arrays import Array, sample_rows
 from outfold.assessment.estimate import N_PARTS, N_RESAMPLES
-from outfold.combiners.greedy import GreedySelection
-from outfold.combiners.nonnegative import NonNegative
 from outfold.execution.tasks import Outcome, Task
 from outfold.metrics import RowMetric
 from outfold.oof import OutOfFold
@@ -16,7 +14,7 @@ from outfold.search.candidate import Candidate
 from outfold.search.depth import seconds_for_depth
 from outfold.search.policy import Policy
 from outfold.search.request import Progress, Request
-from outfold.search.splits import REFIT, Splits
+from outfold.search.splits import Splits
 from outfold.target import Target
 
 _MOST_CELLS_FOR_SHARES = 60_000
@@ -69,7 +67,7 @@ class Search:
             if not each.waiting or (each.learner.foreign and not foreign_allowed):
                 continue
             # A refit needs what the folds learnt. An unproven user's estimator gets one core.
-            must_wait = each.waiting[0] == REFIT or (each.learner.foreign and not each.fits)
+            must_wait = each.waiting[0] < 0 or (each.learner.foreign and not each.fits)
             if not (must_wait and each.running and each.state == "running"):
                 return each
         return None
@@ -78,7 +76,7 @@ class Search:
         """Seconds for one fold, such that the candidate's other folds can finish too."""
         turns = math.ceil(len(candidate.waiting) / self._request.cores)
         seconds = min(
-            candidate.allowed_seconds * (1.3 if candidate.waiting[0] == REFIT else 1), left / turns
+            candidate.allowed_seconds * (1.3 if candidate.waiting[0] < 0 else 1), left / turns
         )
         if candidate.learner.foreign:
             # Stopping it loses the whole candidate, so it is only stopped once that is certain.
@@ -101,7 +99,7 @@ class Search:
         candidate.seconds += outcome.seconds
         if not isinstance(result, Exception):
             # No held-out rows would show that a refit with too little time is worse than its folds.
-            is_rushed = task.fold_number == REFIT and task.seconds < 0.8 * usual_seconds
+            is_rushed = task.fold_number < 0 and task.seconds < 0.8 * usual_seconds
             if not is_rushed:
                 candidate.fits[task.fold_number] = task.fold, result
             if candidate.state == "running" and not candidate.is_busy:
@@ -130,9 +128,8 @@ class Search:
         predictions = {each.name: each.predictions for each in self._finished()}
         most = max(1500, _MOST_CELLS_FOR_SHARES // self._target.width)
         sample = rows[sample_rows(len(rows), most)]
-        weights = (
-            NonNegative().learn(OutOfFold(predictions, {}, self._target).take(sample)).weights_
-        )
+        table = OutOfFold(predictions, {}, self._target).take(sample)
+        weights = self._request.combiner.learn(table).weights_
         total = sum(weights.values()) or 1
         self._policy.shares = {name: weight / total for name, weight in weights.items()}
         return (time.perf_counter() - start) * len(rows) / len(sample)
@@ -140,8 +137,6 @@ class Search:
     def _set_reserve(self, combining_seconds: float, n_rows: int) -> None:
         request, n_finished = self._request, len(self._finished())
         scorings = n_finished + (0 if isinstance(request.metric, RowMetric) else N_RESAMPLES)
-        if isinstance(request.combiner, GreedySelection):
-            scorings += (N_PARTS + 1) * request.combiner.n_steps * n_finished * 2
         seconds = (N_PARTS + 1) * combining_seconds + scorings * self._scoring_seconds
         # Further folds will add rows, but for fewer candidates.
         seconds *= min(2, len(self._target) / n_rows)

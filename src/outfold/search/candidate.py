@@ -12,8 +12,10 @@ from outfold.folds import Fold
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.contract import FoldFit, Learner
 from outfold.oof import Bag, gather
-from outfold.search.splits import REFIT
 from outfold.target import Target
+
+_ENOUGH_REFITS = 2
+_REFIT_OVER_ALL_FOLDS = 2.5
 
 
 @dataclass(eq=False)
@@ -47,8 +49,16 @@ class Candidate:
         return max(self.asked) + 1
 
     @property
+    def refits_asked(self) -> int:
+        return -min(0, *self.asked)
+
+    @property
+    def most_refits(self) -> int:
+        return self.learner.most_refits if isinstance(self.learner, BuiltIn) else 1
+
+    @property
     def has_fold_fits(self) -> bool:
-        return any(number != REFIT for number in self.fits)
+        return any(number >= 0 for number in self.fits)
 
     @property
     def is_busy(self) -> bool:
@@ -70,23 +80,23 @@ class Candidate:
         learner = self.learner
         if not isinstance(learner, BuiltIn):
             return learner
-        learner = replace(learner, seed=(learner.seed + 1 + fold_number) % 2**31)
-        return learner.for_refit(self.learnt("best")) if fold_number == REFIT else learner
+        learner = replace(learner, seed=(learner.seed + fold_number) % 2**31)
+        return learner.for_refit(self.learnt("best")) if fold_number < 0 else learner
 
     def gather(self, target: Target) -> Array:
         self.predictions = gather(self._fold_fits(), target)
         return self.predictions
 
     def bag(self) -> Bag:
+        """Refits beat fold models, which are kept only while there are too few refits."""
         folds = self._fold_fits()
-        refit = [self.fits[REFIT][1].model] if REFIT in self.fits else []
-        if folds[0][0].ordered:
-            # Earlier folds saw only the distant past.
-            return Bag(refit or [max(folds, key=lambda each: len(each[0].train))[1].model])
-        models = [fit.model for _, fit in folds]
-        if not refit:
-            return Bag(models)
-        return Bag([*refit, *models], np.array([len(models) + 0.5, *[1] * len(models)], float))
+        refits = [self.fits[number][1].model for number in sorted(self.fits) if number < 0]
+        if refits and (folds[0][0].ordered or len(refits) >= min(self.most_refits, _ENOUGH_REFITS)):
+            return Bag(refits)
+        if folds[0][0].ordered:  # earlier folds saw only the distant past
+            return Bag([max(folds, key=lambda each: len(each[0].train))[1].model])
+        shares = [_REFIT_OVER_ALL_FOLDS] * len(refits) + [1 / len(folds)] * len(folds)
+        return Bag([*refits, *(fit.model for _, fit in folds)], np.array(shares))
 
     def _fold_fits(self) -> list[tuple[Fold, FoldFit]]:
-        return [self.fits[number] for number in sorted(self.fits) if number != REFIT]
+        return [self.fits[number] for number in sorted(self.fits) if number >= 0]

@@ -1,12 +1,13 @@
 """What to fit next.
 
 A timed search first races candidates on a few folds, in order of expected gain per second. It
-then spends the rest on those that earned weight: a refit on all rows, then further folds.
+then spends the rest on those that earned weight: refits on all rows, and further folds.
 """
 
 import math
 import zlib
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +16,10 @@ from outfold.search.candidate import Candidate
 from outfold.search.portfolio import PORTFOLIO, Entry
 from outfold.search.request import Request
 from outfold.search.sizing import Shape, Sized, fit_into, learn_from
-from outfold.search.splits import REFIT, Splits
+from outfold.search.splits import Splits
 
 _ENOUGH_HELD_OUT_ROWS = 3500
+_AMPLE_HELD_OUT_ROWS = 7000
 _FIRST_MODEL_SECONDS = 0.4
 LEAST_SHARE_OF_BLEND = 0.04
 _LEAST_COMPLETENESS = 0.3
@@ -40,6 +42,8 @@ class Policy:
         self.candidates: list[Candidate] = []
         self.shares: dict[str, float] = {}
         self.n_folds = self._count_race_folds(evidence_rows)
+        ample = math.ceil(_AMPLE_HELD_OUT_ROWS * splits.count / max(evidence_rows, 1))
+        self._most_folds = min(ample, splits.count)
         self._race_share = self._choose_race_share()
 
     @property
@@ -49,22 +53,22 @@ class Policy:
     def _count_race_folds(self, evidence_rows: int) -> int:
         splits = self._splits
         if not splits.is_automatic:
-            return splits.per_repeat
+            return splits.count
         if not self._request.is_timed:
-            return splits.per_repeat if splits.per_repeat <= 5 else 1
-        wanted = math.ceil(_ENOUGH_HELD_OUT_ROWS * splits.per_repeat / max(evidence_rows, 1))
+            return splits.count if splits.count <= 5 else 1
+        wanted = math.ceil(_ENOUGH_HELD_OUT_ROWS * splits.count / max(evidence_rows, 1))
         first = [self._size(entry, math.inf) for entry in self._untried[:6]]
         per_fold = sum(sized.seconds for sized in first)
         affordable = 0.8 * self._request.cores * self._request.budget / max(per_fold, 1e-3)
-        fewest = math.ceil(300 * splits.per_repeat / max(evidence_rows, 1))
-        return int(np.clip(max(min(wanted, affordable), fewest), 1, splits.per_repeat))
+        fewest = math.ceil(300 * splits.count / max(evidence_rows, 1))
+        return int(np.clip(max(min(wanted, affordable), fewest), 1, splits.count))
 
     def _choose_race_share(self) -> float:
         """The more rows the race holds out of every model, the more a refit is worth."""
         splits = self._splits
         if splits.ordered:
             return 1.0  # each candidate's refit is part of its race
-        if splits.per_repeat >= 12:
+        if splits.count >= 12:
             return 0.97
         return 1 - 0.4 / math.sqrt(self.n_folds)
 
@@ -76,7 +80,9 @@ class Policy:
         return sum(each.seconds for each in sized) * self.n_folds / request.cores
 
     def first_folds(self) -> deque[int]:
-        return deque([*range(self.n_folds), *([REFIT] if self._splits.ordered else [])])
+        """A candidate's folds, and its refit if there will be no later stage for that."""
+        with_refit = self._splits.ordered or not self._request.is_timed
+        return deque([*range(self.n_folds), *[-1] * with_refit])
 
     def start_next(self, seconds_left: float, seconds_owed: float) -> Candidate | None:
         """The next entrant of the race. `seconds_owed` is core time promised to earlier ones."""
@@ -149,24 +155,22 @@ class Policy:
         """Give one member another fit, if there is one that is worth it and has time to finish."""
         if not self._request.is_timed or self._splits.ordered:
             return False
-        options = []
-        for member in self.candidates:
-            share = self.shares.get(member.name, 0)
-            if share < LEAST_SHARE_OF_BLEND or member.state != "finished":
-                continue
-            if (
-                not member.learner.foreign
-                and REFIT not in member.asked
-                and 1.3 * member.seconds_per_fold < seconds_left
-            ):
-                options.append((-1, -share, REFIT, member))
-            elif (
-                member.next_fold < self._splits.most
-                and 1.1 * member.seconds_per_fold < seconds_left
-            ):
-                options.append((member.next_fold, -share, member.next_fold, member))
+        options = [
+            (stage, -self.shares[member.name], number, member)
+            for member in self.candidates
+            if member.state == "finished" and self.shares[member.name] >= LEAST_SHARE_OF_BLEND
+            for stage, number in self._further_fits(member)
+            if member.seconds_per_fold * (1.25 if number < 0 else 1.1) < seconds_left
+        ]
         if not options:
             return False
         _, _, number, member = min(options, key=lambda option: option[:2])
         member.ask(number)
         return True
+
+    def _further_fits(self, member: Candidate) -> Iterator[tuple[float, int]]:
+        """Fold numbers by stage: two refits, folds that sharpen the weights, then more refits."""
+        if member.refits_asked < member.most_refits:
+            yield member.refits_asked, -1 - member.refits_asked
+        if member.next_fold < self._most_folds:
+            yield 1 + member.next_fold / self._most_folds, member.next_fold

@@ -40,7 +40,7 @@ def run_search(request: Request, table: Table, target: Target, cv: Any, X: Any) 
     splits = Splits(cv, X, target, request.seed)
     if len(table) < len(target):
         target = target.take(np.flatnonzero(target.present))
-    rows = len(splits[splits.per_repeat - 1].train)
+    rows = len(splits[splits.count - 1].train)
     policy = Policy(request, splits, Shape.of(table, rows, target), informative_rows(target))
     search = Search(request, policy, splits, target)
     executor = LocalExecutor(
@@ -58,7 +58,9 @@ def run_search(request: Request, table: Table, target: Target, cv: Any, X: Any) 
         reason = "the search was interrupted"
         warnings.warn("The search was interrupted. The best stack so far is kept.", stacklevel=3)
     for each in search.candidates:
-        if each.state == "running":
+        if each.state == "running" and each.fits.keys() >= set(range(policy.n_folds)):
+            each.state = "finished"  # only its refit is missing
+        elif each.state == "running":
             each.give_up("stopped", reason)
     return _collect(search.candidates, policy.shares, target, splits, request)
 

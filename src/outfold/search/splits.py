@@ -1,4 +1,4 @@
-"""The folds of a search: the user's own, or as many shuffled ones as there is time for."""
+"""The folds of a search: the user's own, or shuffled ones that suit the table's size."""
 
 from typing import Any
 
@@ -8,28 +8,24 @@ from outfold.arrays import Array
 from outfold.folds import Fold, deal_rows, in_time_order, make_folds, refit_fold
 from outfold.target import Target
 
-REFIT = -1  # the fold number of a fit on all rows
-
 _N_FOLDS = 5
-_N_REPEATS = 2
 _AMPLE_HELD_OUT_ROWS = 8000
 _MOST_HELD_OUT_ROWS = 40_000
 _LARGE_TABLE_FOLDS = 15
 
 
 class Splits:
-    """Folds by number, over the rows of positive weight. Later numbers use a new shuffle."""
+    """Folds by number, over the rows of positive weight. A number below 0 is a refit on all."""
 
     def __init__(self, cv: Any, X: Any, target: Target, seed: int) -> None:
         present = target.present
-        self._target, self._seed = target.take(np.flatnonzero(present)), seed
-        self._shuffles: dict[int, Array] = {}
+        self._target = target.take(np.flatnonzero(present))
         self._given: list[Fold] = []
         self.times: Array | None = None
         self.is_automatic = isinstance(cv, str) and cv == "auto"
         if self.is_automatic:
-            self.per_repeat = _count_folds(self._target)
-            self.most = min(self.per_repeat * _N_REPEATS, _N_FOLDS * _N_REPEATS)
+            self.count = _count_folds(self._target)
+            self._parts = deal_rows(self._target, max(self.count, 1), seed)
         else:
             position = np.cumsum(present) - 1
             folds, times = make_folds(cv, X, target, seed)
@@ -40,20 +36,17 @@ class Splits:
                 for fold in folds
                 if len(fold.train) and len(fold.held_out)
             ]
-            self.per_repeat = self.most = len(self._given)
-        if self.per_repeat < 1 + self.is_automatic:
+            self.count = len(self._given)
+        if self.count < 1 + self.is_automatic:
             raise ValueError("Holding rows out needs at least 2 rows, or 2 groups, with weight.")
         self.ordered = self.times is not None
 
     def __getitem__(self, number: int) -> Fold:
-        if number == REFIT:
+        if number < 0:
             return refit_fold(in_time_order(np.arange(len(self._target)), self.times), self.ordered)
         if not self.is_automatic:
             return self._given[number]
-        repeat, part = divmod(number, self.per_repeat)
-        if repeat not in self._shuffles:
-            self._shuffles[repeat] = deal_rows(self._target, self.per_repeat, self._seed + repeat)
-        is_held_out = self._shuffles[repeat] == part
+        is_held_out = self._parts == number
         return Fold(np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out))
 
 
