@@ -29,7 +29,8 @@ def write_split(split: Split, folder: Path) -> None:
     rows = pd.concat([split.X_train, split.X_test], ignore_index=True)
     rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category"))
     train, test = rows[: len(split.X_train)], rows[len(split.X_train) :]
-    train.assign(**{systems.TARGET: split.y_train}).to_parquet(folder / "train.parquet")
+    target = pd.Series(split.y_train, name=systems.TARGET)
+    pd.concat([train, target], axis=1).to_parquet(folder / "train.parquet")
     test.to_parquet(folder / "test.parquet")
 
 

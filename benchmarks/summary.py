@@ -77,8 +77,9 @@ def shortfalls(runs: pd.DataFrame) -> pd.DataFrame:
             "best peer": best["name"],
             "gap %": 100 * (ours.loss / best.loss - 1),
         }
-        if pd.notna(best["stem"]):
-            mine, theirs = (np.load(f"{each['stem']}.npy") for each in (ours, best))
+        # Recorded runs have no row losses, so the error comes from the best peer that ran here.
+        for stem in same.loc[~same["is_ours"], "stem"].dropna()[:1]:
+            mine, theirs = np.load(f"{ours['stem']}.npy"), np.load(f"{stem}.npy")
             error = np.std(mine - theirs) / np.sqrt(len(mine)) / theirs.mean()
             row["two errors %"] = 100 * error * (1 if ours["task"] == "regression" else 2)
         rows.append(row)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 TARGET = "__target__"
 
@@ -136,12 +137,20 @@ def _timed(function, *arguments):
     return result, time.perf_counter() - start
 
 
+def read_rows(path):
+    rows = pd.read_parquet(path)
+    # Arrow keeps the copy that it read into, which would count as the system's memory.
+    pyarrow.default_memory_pool().release_unused()
+    return rows
+
+
 def main(system, task, budget):
     """Read `train.parquet` and `test.parquet` in the working folder; write the results there."""
-    X, test = pd.read_parquet("train.parquet"), pd.read_parquet("test.parquet")
+    X = read_rows("train.parquet")
     y = X.pop(TARGET).to_numpy()
     fit = ADAPTERS[system](task, float(budget))
     predict, fit_s = _timed(fit, X, y)
+    test = read_rows("test.parquet")
     predictions, predict_s = _timed(predict, test)
     row_s = statistics.median(_timed(predict, test.iloc[[row]])[1] for row in range(7))
     np.save("predictions.npy", np.asarray(predictions, dtype=float))
