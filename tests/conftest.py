@@ -1,10 +1,17 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Estimators without a seed of their own draw it from NumPy's global state."""
+    np.random.seed(0)
 
 
 @pytest.fixture
