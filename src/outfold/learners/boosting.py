@@ -136,8 +136,9 @@ class Boosting(BuiltIn):
 
         def add_encodings(keys: list[list[int]]) -> None:
             new = [key for key in keys if key not in [each.columns for each in inputs.encodings]]
-            encoder = TargetEncoder(table, job.target, job.seed) if new else None
-            for encoding, values in map(encoder.fit, new) if encoder else ():
+            if not new:
+                return
+            for encoding, values in map(TargetEncoder(table, job.target, job.seed).fit, new):
                 inputs.encodings.append(encoding)
                 crossed.append(values)
 

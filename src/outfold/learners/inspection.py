@@ -31,14 +31,8 @@ def is_frozen(estimator: Any) -> bool:
 
 def refuse_if_fitted(name: str, estimator: Any) -> None:
     """For a member of a stack: no part of it may already have learnt from labels."""
-    parts = (
-        _parts(estimator)
-        if hasattr(estimator, "get_params") and not isinstance(estimator, type)
-        else []
-    )
-    if any(
-        isinstance(part, FrozenEstimator) and get_tags(part).target_tags.required for part in parts
-    ):
+    frozen = [part for part in _parts(estimator) if isinstance(part, FrozenEstimator)]
+    if any(get_tags(part).target_tags.required for part in frozen):
         raise ValueError(
             f"{name!r} is already fitted, in whole or in part, so its predictions would not be out "
             "of fold. Pass it unfitted, or fit a blend on rows that it has never seen."
@@ -85,9 +79,14 @@ def limited_threads(estimator: Any, threads: int | None) -> Iterator[None]:
         part.set_params(n_jobs=n_jobs)
 
 
+def _is_estimator(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)
+
+
 def _parts(estimator: Any) -> list[Any]:
-    nested = [estimator, *estimator.get_params().values()]
-    return [part for part in nested if hasattr(part, "get_params") and not isinstance(part, type)]
+    if not _is_estimator(estimator):
+        return []
+    return [estimator, *filter(_is_estimator, estimator.get_params().values())]
 
 
 def _libraries(part: Any) -> set[str]:

@@ -18,8 +18,10 @@ from outfold.search.request import Request
 from outfold.search.sizing import Shape, Sized, fit_into, learn_from
 from outfold.search.splits import Splits
 
-_ENOUGH_HELD_OUT_ROWS = 3500
-_AMPLE_HELD_OUT_ROWS = 7000
+# Held-out rows: the fewest for a race, enough for one, and enough for the final weights.
+_FEWEST_RACE_ROWS = 300
+_RACE_ROWS = 3500
+_WEIGHING_ROWS = 7000
 _FIRST_MODEL_SECONDS = 0.4
 LEAST_SHARE_OF_BLEND = 0.04
 _LEAST_COMPLETENESS = 0.3
@@ -41,26 +43,29 @@ class Policy:
         self._generosity = 1 / min(usual or 1, 1)
         self.candidates: list[Candidate] = []
         self.shares: dict[str, float] = {}
-        self.n_folds = self._count_race_folds(evidence_rows)
-        ample = math.ceil(_AMPLE_HELD_OUT_ROWS * splits.count / max(evidence_rows, 1))
-        self._most_folds = min(ample, splits.count)
+        self._evidence_rows = max(evidence_rows, 1)
+        self.n_folds = self._count_race_folds()
+        self._most_folds = min(self._folds_holding_out(_WEIGHING_ROWS), splits.count)
         self._race_share = self._choose_race_share()
 
     @property
     def is_racing(self) -> bool:
         return bool(self._untried)
 
-    def _count_race_folds(self, evidence_rows: int) -> int:
+    def _folds_holding_out(self, rows: int) -> int:
+        return math.ceil(rows * self._splits.count / self._evidence_rows)
+
+    def _count_race_folds(self) -> int:
         splits = self._splits
         if not splits.is_automatic:
             return splits.count
         if not self._request.is_timed:
             return splits.count if splits.count <= 5 else 1
-        wanted = math.ceil(_ENOUGH_HELD_OUT_ROWS * splits.count / max(evidence_rows, 1))
+        wanted = self._folds_holding_out(_RACE_ROWS)
         first = [self._size(entry, math.inf) for entry in self._untried[:6]]
         per_fold = sum(sized.seconds for sized in first)
         affordable = 0.8 * self._request.cores * self._request.budget / max(per_fold, 1e-3)
-        fewest = math.ceil(300 * splits.count / max(evidence_rows, 1))
+        fewest = self._folds_holding_out(_FEWEST_RACE_ROWS)
         return int(np.clip(max(min(wanted, affordable), fewest), 1, splits.count))
 
     def _choose_race_share(self) -> float:
