@@ -6,6 +6,7 @@ edit to the portfolio only the changed entries are fitted again.
 
 import argparse
 import hashlib
+import math
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -20,8 +21,9 @@ from outfold import NonNegative
 from outfold.columns.schema import learn_schema
 from outfold.learners.contract import Allowance, Dataset
 from outfold.oof import OutOfFold, gather
-from outfold.search.portfolio import PORTFOLIO
-from outfold.search.sizing import Shape
+from outfold.search.families import choose_families
+from outfold.search.portfolio import PORTFOLIO, entries_of
+from outfold.search.sizing import Experience, Shape, fit_into
 from outfold.search.splits import Splits
 from outfold.target import Target, read_target
 
@@ -46,21 +48,25 @@ class Evidence:
         return float(self.fits[name]["seconds"] / total) if name in self.fits else 0.0
 
 
-def collect(data: Path, cache: Path, table_name: str, seed: int) -> Evidence:
+def collect(
+    data: Path, cache: Path, table_name: str, seed: int, include: list[str] | None
+) -> Evidence:
     threadpool_limits(1)
     split = load_split(data, table_name, seed)
     target = read_target(split.y_train, len(split.y_train), classify=split.task != "regression")
     schema, table = learn_schema(split.X_train)
-    test, splits = schema.encode(split.X_test, by_name=True), Splits("auto", None, target, seed=0)
+    test, splits = schema.encode(split.X_test, by_name=True), Splits(target, seed=0)
     folds = [splits[number] for number in range(5 if len(target) < ROWS_FOR_ALL_FOLDS else 1)]
     shape, fits = Shape.of(table, len(folds[0].train), target), {}
-    for entry in (entry for entry in PORTFOLIO if entry.suits(shape)):
+    families = choose_families(include, None, math.inf, target, False)
+    for entry in (entry for entry in entries_of(families, False) if entry.suits(shape)):
         settings = hashlib.sha256(repr(entry.learner).encode()).hexdigest()[:12]
         path = cache / f"{table_name}-{seed}-{settings}.npz"
         if not path.exists():
+            learner = fit_into(entry.learner, shape, math.inf, Experience()).learner
             start = time.process_time()
             fitted = [
-                replace(entry.learner, seed=number).fit(Dataset(table, target), fold, Allowance())
+                replace(learner, seed=number).fit(Dataset(table, target), fold, Allowance())
                 for number, fold in enumerate(folds)
             ]
             seconds = time.process_time() - start
@@ -97,12 +103,13 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="folder with manifest.csv and NAME.parquet files")
     parser.add_argument("--tables", nargs="+", help="default: all in the manifest")
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2], help="keep 0 for results")
+    parser.add_argument("--include", nargs="+", help="families; default: those of a long search")
     parser.add_argument("--cache", type=Path, default=Path("benchmarks/results/replay"))
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor() as pool:
         jobs = [
-            pool.submit(collect, options.data, options.cache, table, seed)
+            pool.submit(collect, options.data, options.cache, table, seed, options.include)
             for table in options.tables or read_manifest(options.data)
             for seed in options.seeds
         ]

@@ -5,6 +5,7 @@ Each adapter does its imports and server start, then returns `fit`, which return
 """
 
 import json
+import runpy
 import socket
 import statistics
 import sys
@@ -19,11 +20,20 @@ import pyarrow
 TARGET = "__target__"
 
 
-def outfold(task, budget):
+def outfold(task, budget, **settings):
     from outfold import AutoStackClassifier, AutoStackRegressor
 
-    model = (AutoStackRegressor if task == "regression" else AutoStackClassifier)(budget)
+    # The default install has no extras, whatever this environment has.
+    settings = settings or {"exclude": ["xgboost", "catboost"]}
+    model = (AutoStackRegressor if task == "regression" else AutoStackClassifier)(
+        budget, **settings
+    )
     return partial(_fit_like_sklearn, model, task)
+
+
+def outfold_as_in(example, task, budget):
+    settings = runpy.run_path(str(Path(__file__).parents[1] / "examples" / example))["SETTINGS"]
+    return outfold(task, budget, **settings)
 
 
 def lightgbm(task, budget):
@@ -101,7 +111,16 @@ def flaml(task, budget):
         seed=0,
         verbose=0,
     )
-    return partial(_fit_like_sklearn, model, task)
+
+    def plain(rows):
+        """It hands column names to LightGBM, which refuses some."""
+        return rows.set_axis([f"x{at}" for at in range(rows.shape[1])], axis=1)
+
+    def fit(X, y):
+        predict = _fit_like_sklearn(model, task, plain(X), y)
+        return lambda rows: predict(plain(rows))
+
+    return fit
 
 
 def auto_sklearn(task, budget):
@@ -122,6 +141,8 @@ def _fit_like_sklearn(model, task, X, y, **options):
 
 ADAPTERS = {
     "outfold": outfold,
+    "outfold_like_h2o": partial(outfold_as_in, "like_h2o.py"),
+    "outfold_like_auto_sklearn": partial(outfold_as_in, "like_auto_sklearn.py"),
     "lightgbm": lightgbm,
     "autogluon_best_quality_v150": partial(autogluon, "best_quality_v150"),
     "autogluon_medium_quality": partial(autogluon, "medium_quality"),

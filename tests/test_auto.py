@@ -133,7 +133,7 @@ def test_the_metric_is_used_for_scores():
     assert model.estimate_.metric == "roc_auc"
 
 
-@pytest.mark.parametrize("metric", ["neg_root_mean_squared_log_error", "neg_mean_poisson_deviance"])
+@pytest.mark.parametrize("metric", ["neg_mean_squared_log_error"])
 def test_a_metric_for_positive_values_survives_a_negative_prediction(metric):
     X, y = values(300)
     model = AutoStackRegressor(None, max_models=1, metric=metric).fit(X, np.maximum(y, 0))
@@ -217,9 +217,9 @@ def test_wide_sparse_input():
         ({"time_budget": None}, "give max_models"),
         ({"time_budget": -1}, "positive number of seconds"),
         ({"include": ["lightgmb"]}, "did you mean 'lightgbm'"),
-        ({"exclude": sorted(FAMILIES)}, "leave no family"),
+        ({"exclude": ["all"]}, "leave no family"),
         ({"metric": "accuracy"}, "does not apply to regression"),
-        ({"metric": "roc_auc"}, "'roc_auc' cannot score this target"),
+        ({"metric": "roc_auc"}, "does not apply to regression"),
         ({"n_jobs": 0}, "n_jobs"),
     ],
 )
@@ -259,9 +259,19 @@ def test_a_damaged_or_newer_model_file_is_refused(fitted, tmp_path):
         load(path)
 
 
-def test_a_failed_save_leaves_the_old_file(fitted, tmp_path):
+def test_a_meta_learner_survives_the_model_file(fitted, new, tmp_path):
+    model = fitted.recombine(Ridge())
+    model.save(tmp_path / "shop.outfold")
+    assert_array_equal(load(tmp_path / "shop.outfold").predict(new), model.predict(new))
+
+
+def test_a_failed_save_leaves_the_old_file(fitted, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise OSError("the disk is full")
+
+    monkeypatch.setattr(np.lib.format, "write_array", fail)
     path = tmp_path / "shop.outfold"
     path.write_text("old")
-    with pytest.raises(ValueError, match="own meta-learner"):
-        fitted.recombine(Ridge()).save(path)
+    with pytest.raises(OSError, match="disk is full"):
+        fitted.save(path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

@@ -136,3 +136,59 @@ def test_a_line_with_too_many_cells_is_refused_not_dropped(tmp_path):
     (tmp_path / "t.csv").write_text("a,b\n1,2\n3,4\n5,6,7\n8,9\n")
     with pytest.raises(ValueError, match="line 4"):
         read_table(tmp_path / "t.csv")
+
+
+def write_sales(name, seed=0):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame({"price": random.random(ROWS), "adverts": random.random(ROWS)})
+    table["sold"] = 10 - 5 * table["price"] + 3 * table["adverts"]
+    table.assign(week=np.arange(ROWS) // 3, part=np.arange(ROWS) % 3 + 1).to_csv(name, index=False)
+
+
+def fit_sales(outfold, options):
+    write_sales("sales.csv")
+    code, out, messages = outfold(
+        "fit", "sales.csv", "--target", "sold", "--json", *options.split()
+    )
+    assert code == 0, messages
+    result = json.loads(out)
+    return result, {row["name"]: row for row in result["leaderboard"]}
+
+
+@pytest.mark.parametrize(
+    ("options", "fits", "ignored"),
+    [
+        ("--folds 4", 5, []),
+        ("--fold-column part", 4, ["part"]),
+        ("--weight-column part --group-column week", 6, ["week", "part"]),
+        ("--time-column week --folds 2", 3, []),
+        ("--validation later.csv", 2, []),
+    ],
+)
+def test_options_for_splitting(outfold, options, fits, ignored):
+    write_sales("later.csv", seed=1)
+    result, board = fit_sales(outfold, f"--max-models 1 {options}")
+    assert board["linear"]["fits"] == fits
+    assert [name for name, kind in result["columns"].items() if kind == "ignored"] == ignored
+
+
+def test_options_for_the_search(outfold):
+    options = "--include sklearn,glm --exclude sklearn_forest --max-models 4 --max-members 1"
+    limits = "--max-seconds-per-model 30 --max-megabytes-per-model 500"
+    result, board = fit_sales(outfold, f"{options} {limits} --metric pinball:0.8 --folds 2")
+    assert {"glm", "svm", "stack_chosen"} < set(board) - {"sklearn_forest"} == set(board)
+    assert [row["weight"] for row in board.values() if row["weight"]] == [1]
+    assert result["estimate"]["metric"] == "pinball:0.8"
+
+
+def test_a_row_is_extracted_and_its_recipe_is_fitted_again(outfold):
+    fit_sales(outfold, "--max-models 2 --extract lightgbm --decreasing price --increasing adverts")
+    assert outfold("recipe", "sales.outfold", "--out", "recipe.json")[0] == 0
+    recipe = json.loads(outfold("recipe", "sales.outfold")[1])
+    first = outfold("predict", "sales.outfold", "sales.csv")[1]
+
+    _, board = fit_sales(outfold, "--recipe recipe.json")
+
+    assert recipe["monotone"] == {"adverts": 1, "price": -1}
+    assert [name for name in board if not name.startswith("stack")] == ["lightgbm"]
+    assert outfold("predict", "sales.outfold", "sales.csv")[1] == first

@@ -195,7 +195,7 @@ def test_a_worker_that_is_killed_while_it_starts_costs_no_candidate():
         def __init__(self):
             self.outcomes, self.end = [], time.monotonic() + 6
 
-        def next_task(self, foreign_allowed):
+        def next_task(self, has_process):
             time.sleep(0.05)
             return Task("linear", 0, Linear(), Fold(np.arange(100), np.arange(100, 120)))
 
@@ -230,7 +230,7 @@ def test_a_candidate_that_hangs_is_stopped_and_named(tmp_path):
     with pytest.warns(UserWarning, match="'hangs' stopped"):
         model.fit(*values())
 
-    assert model.leaderboard()["state"].tolist() == ["finished", "stopped"]
+    assert model.leaderboard().loc[["linear", "hangs"], "state"].tolist() == ["finished", "stopped"]
     (started,) = tmp_path.iterdir()
     assert not psutil.pid_exists(int(started.name))
 
@@ -251,5 +251,5 @@ def test_ctrl_c_keeps_the_best_stack_so_far():
     finally:
         signal.signal(signal.SIGINT, previous)
 
-    assert len(model.leaderboard()) < 6
+    assert len(model.oof_predictions_) < 6
     assert model.score(X, y) > 0.9

@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from outfold.combiners.fixed import Average, Vote
     from outfold.combiners.greedy import GreedySelection
     from outfold.combiners.nonnegative import NonNegative
-    from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor, load
+    from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor
     from outfold.estimators.blend import BlendClassifier, BlendRegressor
     from outfold.estimators.comparison import compare
     from outfold.estimators.gate import Gate
+    from outfold.estimators.loading import load
     from outfold.estimators.stack import StackClassifier, StackRegressor
     from outfold.files.reading import read_table
+    from outfold.search.custom import Custom
 
 __version__ = "0.1.0"
 
@@ -23,6 +25,7 @@ __all__ = [
     "Average",
     "BlendClassifier",
     "BlendRegressor",
+    "Custom",
     "Gate",
     "GreedySelection",
     "NonNegative",
@@ -41,7 +44,9 @@ _MODULES = {
     "combiners.fixed": ["Average", "Vote"],
     "combiners.greedy": ["GreedySelection"],
     "combiners.nonnegative": ["NonNegative"],
-    "estimators.auto": ["AutoStackClassifier", "AutoStackRegressor", "load"],
+    "estimators.auto": ["AutoStackClassifier", "AutoStackRegressor"],
+    "estimators.loading": ["load"],
+    "search.custom": ["Custom"],
     "estimators.blend": ["BlendClassifier", "BlendRegressor"],
     "estimators.comparison": ["compare"],
     "estimators.gate": ["Gate"],

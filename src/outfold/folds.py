@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +14,7 @@ from outfold.target import Target
 
 # StratifiedGroupKFold loops over groups in Python. With this many, chance balances the classes.
 _MOST_GROUPS_TO_STRATIFY = 2000
+_ROWS_FOR_FEWER_FOLDS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,34 @@ def make_folds(cv: Any, X: Any, target: Target, seed: Any) -> tuple[list[Fold], 
     times = _ranks_in_time(folds, len(target))
     ordered = times is not None
     return [Fold(in_time_order(fold.train, times), fold.held_out, ordered) for fold in folds], times
+
+
+def forward_folds(times: Array, n_folds: int | None, target: Target) -> list[Fold]:
+    """Later and later blocks of rows, each held out from all before it. Ties stay together.
+
+    A group that is held out is taken out of that fold's training rows.
+    """
+    n_rows, groups = len(times), target.groups
+    order = np.argsort(times, kind="stable")
+    ordered = times[order]
+    n_folds = n_folds or (4 if n_rows < _ROWS_FOR_FEWER_FOLDS else 2)
+    share = np.clip(2 * _ROWS_FOR_FEWER_FOLDS / n_rows, 0.1, 0.5)
+    wanted = (n_rows * np.linspace(1 - share, 1, n_folds, endpoint=False)).astype(int)
+    starts = np.searchsorted(ordered, ordered[wanted])
+    starts = np.unique(np.where(starts > 0, starts, np.searchsorted(ordered, ordered[0], "right")))
+    folds = []
+    for start, end in pairwise([*starts, n_rows]):
+        train, held_out = order[:start], order[start:end]
+        if groups is not None:
+            train = train[~np.isin(groups[train], groups[held_out])]
+        if len(train) and len(held_out):
+            folds.append(Fold(train, held_out, ordered=True))
+    if not folds:
+        raise ValueError(
+            "No rows can be held out from earlier ones: the time column has one value, or every "
+            "earlier row shares a group with a later one. Use the times or the groups, not both."
+        )
+    return folds
 
 
 def in_time_order(rows: Array, times: Array | None) -> Array:

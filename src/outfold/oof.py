@@ -1,7 +1,7 @@
 """Bags of fold models, and the table of their out-of-fold predictions."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,14 +29,15 @@ class Bag:
         return total / shares.sum()
 
 
-def gather(fits: Iterable[tuple[Fold, FoldFit]], target: Target) -> Array:
+def gather(fits: Iterable[tuple[Fold, FoldFit]], target: Target, dtype: type = float) -> Array:
     """Each row's mean prediction from the models that held it out; NaN if none did."""
-    total = np.zeros((len(target), target.width))
+    total: Array = np.zeros((len(target), target.width), dtype)
     times = np.zeros(len(target))
     for fold, fit in fits:
         total[fold.held_out] += fit.held_out
         times[fold.held_out] += 1
-    return total / np.where(times > 0, times, np.nan)[:, None]
+    total /= np.where(times > 0, times, np.nan)[:, None]
+    return total
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class OutOfFold:
     methods: dict[str, str]
     target: Target
     times: Array | None = None  # each row's rank in time, if the folds move forward
+    families: dict[str, str] = field(default_factory=dict)
 
     @property
     def ordered(self) -> bool:

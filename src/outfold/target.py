@@ -66,6 +66,9 @@ class Target:
         counts = np.where(counts > 0, counts, 0.1)
         return counts / counts.sum()
 
+    def quantiles(self, levels: Any) -> Array:
+        return np.quantile(self.values, levels, weights=self.weights, method="inverted_cdf")
+
     def spread(self) -> float:
         """The standard deviation of a numeric target, or 1 if it is constant."""
         deviations = self.values - self.baseline()[0]

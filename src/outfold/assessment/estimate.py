@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from outfold.arrays import Array
 from outfold.folds import deal_rows
-from outfold.metrics import Metric, RowMetric
+from outfold.metrics.contract import Metric, RowMetric
 from outfold.oof import OutOfFold
 from outfold.target import Target
 
@@ -33,28 +34,54 @@ class Estimate:
         return f"{self.metric} {self.value:.5g} (90% interval {self.low:.5g} to {self.high:.5g})"
 
 
-def estimate_score(
-    table: OutOfFold, metric: Metric, predict: Callable[[Array, Array], Array]
-) -> Estimate:
-    """Cross-fit the combiner: `predict(train, test)` fits it on some rows and predicts others."""
-    rows = table.usable_rows()
+@dataclass(frozen=True)
+class CrossFit:
+    """Predictions for `rows`, each from a combiner that was fitted on other rows."""
+
+    rows: Array
+    target: Target
+    predictions: Array
+    decisions: Array  # the largest in a row is the class that would be named
+    constants: Array
+
+    def seen_by(self, metric: Metric) -> Array:
+        return self.decisions if metric.on_labels else self.predictions
+
+    def score(self, metric: Metric) -> float:
+        return metric.score(self.target, self.seen_by(metric)) if len(self.rows) else np.nan
+
+    def within(self, allowed: Array) -> Self:
+        """The part whose rows are set in a mask over the whole table."""
+        kept = np.flatnonzero(allowed[self.rows])
+        matrices = (each[kept] for each in (self.predictions, self.decisions, self.constants))
+        return type(self)(self.rows[kept], self.target.take(kept), *matrices)
+
+
+def cross_fit(
+    table: OutOfFold, metric: Metric, predict: Callable[[Array, Array], tuple[Array, Array]]
+) -> CrossFit:
+    """`predict(train, test)` fits the combiner on some rows, and predicts and decides others."""
+    rows, target = table.usable_rows(), table.target
     if table.ordered:
         parts = np.arange(len(rows)) * N_PARTS // len(rows)
     else:
-        parts = deal_rows(table.target.take(rows), N_PARTS)
-    tests, predictions, constants = [], [], []
+        parts = deal_rows(target.take(rows), N_PARTS)
+    found = [(rows[:0], *np.empty((3, 0, target.width)))]
     for part in np.unique(parts):
         train, test = rows[parts < part if table.ordered else parts != part], rows[parts == part]
         if len(train):
-            tests.append(test)
-            predictions.append(predict(train, test))
-            constants.append(np.tile(table.target.take(train).baseline(), (len(test), 1)))
-    if not tests:
+            constant = np.tile(metric.constant(target.take(train)), (len(test), 1))
+            found.append((test, *predict(train, test), constant))
+    rows, *matrices = map(np.concatenate, zip(*found, strict=True))
+    return CrossFit(rows, target.take(rows), *matrices)
+
+
+def estimate_score(fit: CrossFit, metric: Metric) -> Estimate:
+    if not len(fit.rows):
         return Estimate(
             metric.name, np.nan, np.nan, np.nan, np.nan, False, metric.greater_is_better
         )
-    target, combined = table.target.take(np.concatenate(tests)), np.vstack(predictions)
-    constant = np.vstack(constants)
+    target, combined, constant = fit.target, fit.seen_by(metric), fit.constants
     value, baseline = metric.score(target, combined), metric.score(target, constant)
     # Rows of one group are not independent, so groups are the units of sampling.
     units = np.arange(len(target))

@@ -1,6 +1,6 @@
 """Commands and their options. The work is imported inside each, so that `--help` is quick."""
 
-import enum
+import json
 import sys
 import warnings
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from outfold import __version__
+from outfold.cli import options as given
 
 app = typer.Typer(
     help="Stacking on tables. Start with: outfold demo",
@@ -17,16 +18,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Table = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV or Parquet file.")]
-Seconds = Annotated[float, typer.Option("--time", help="Seconds for the search.")]
-Separator = Annotated[str | None, typer.Option(help="Between cells. Detected by default.")]
-Encoding = Annotated[str | None, typer.Option(help="Of a text file. Detected by default.")]
-
-
-class Task(enum.StrEnum):
-    classification = "classification"
-    regression = "regression"
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,47 +37,105 @@ def _options(
 
 @app.command(epilog="Example: outfold fit bank.csv --target y --time 10 --out bank.outfold")
 def fit(
-    file: Table,
-    target: Annotated[str, typer.Option(help="The column to predict.")],
-    seconds: Seconds = 60,
+    file: given.Table,
+    target: given.Target,
+    seconds: given.Seconds = None,
     out: Annotated[
         Path | None, typer.Option(help="Default: FILE's name with .outfold, here.")
     ] = None,
-    task: Annotated[Task | None, typer.Option(help="Inferred from the target by default.")] = None,
-    metric: Annotated[str | None, typer.Option(help="Default: log_loss or rmse.")] = None,
-    jobs: Annotated[int, typer.Option(help="Cores to use; -1 means all.")] = -1,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="For folds and learners.")] = 0,
-    separator: Separator = None,
-    encoding: Encoding = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    task: given.Task = None,
+    metric: given.Metric = None,
+    include: given.Include = None,
+    exclude: given.Exclude = None,
+    max_models: given.MaxModels = None,
+    max_seconds_per_model: given.ModelSeconds = None,
+    max_megabytes_per_model: given.ModelMegabytes = None,
+    combiner: given.Combiner = None,
+    max_members: given.MaxMembers = None,
+    extract: given.Extract = None,
+    recipe: given.Recipe = None,
+    folds: given.Folds = None,
+    fold_column: given.FoldColumn = None,
+    weight_column: given.WeightColumn = None,
+    group_column: given.GroupColumn = None,
+    time_column: given.TimeColumn = None,
+    validation: given.Validation = None,
+    increasing: given.Increasing = None,
+    decreasing: given.Decreasing = None,
+    jobs: given.Jobs = -1,
+    seed: given.Seed = 0,
+    separator: given.Separator = None,
+    encoding: given.Encoding = None,
+    as_json: given.Json = False,
 ) -> None:
     """Search for a stack that predicts one column, and save it."""
-    from outfold.cli.fitting import fit_file
+    from outfold.cli import settings as read
+    from outfold.cli.fitting import FitJob, fit_file
 
-    settings = {"time_budget": seconds, "metric": metric, "n_jobs": jobs, "random_state": seed}
+    settings = {
+        "time_budget": read.budget(seconds, max_models),
+        "metric": metric,
+        "cv": folds or "auto",
+        "max_models": max_models,
+        "include": read.names(include),
+        "exclude": read.names(exclude),
+        "final_estimator": read.combiner(combiner, max_members),
+        "max_seconds_per_model": max_seconds_per_model,
+        "max_megabytes_per_model": max_megabytes_per_model,
+        "fold_column": fold_column,
+        "weight_column": weight_column,
+        "group_column": group_column,
+        "time_column": time_column,
+        "monotone": read.monotone(increasing or [], decreasing or []),
+        "from_recipe": recipe,
+        "n_jobs": jobs,
+        "random_state": seed,
+    }
     reading = {"separator": separator, "encoding": encoding}
-    fit_file(file, target, out or Path(f"{file.stem}.outfold"), task, settings, reading, as_json)
+    out = out or Path(f"{file.stem}.outfold")
+    fit_file(FitJob(file, target, out, settings, task, reading, validation, extract, as_json))
 
 
 @app.command(epilog="Example: outfold predict bank.outfold new.csv --out predictions.csv")
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from outfold fit.")],
-    file: Table,
+    model: given.Model,
+    file: given.Table,
     out: Annotated[Path | None, typer.Option(help="A CSV file. Default: standard output.")] = None,
     exact: Annotated[
         bool, typer.Option("--exact", help="Do not escape labels that look like formulas.")
     ] = False,
-    separator: Separator = None,
-    encoding: Encoding = None,
+    separator: given.Separator = None,
+    encoding: given.Encoding = None,
+    trust: given.Trust = None,
 ) -> None:
     """Write a prediction, and any class probabilities, for each row of a file."""
     from outfold.cli.predicting import predict_file
 
-    predict_file(model, file, out, exact, {"separator": separator, "encoding": encoding})
+    reading = {"separator": separator, "encoding": encoding}
+    predict_file(model, file, out, exact, reading, trust or [])
+
+
+@app.command(epilog="Example: outfold recipe bank.outfold --out recipe.json")
+def recipe(
+    model: given.Model,
+    out: Annotated[Path | None, typer.Option(help="A JSON file. Default: standard output.")] = None,
+    trust: given.Trust = None,
+) -> None:
+    """Write a model's members, settings and weights, which fit --recipe trains again."""
+    from outfold.cli.paths import check_output
+    from outfold.estimators.loading import load
+
+    if out is not None:
+        check_output(out, model)
+    content = load(model, trusted=trust or []).recipe(out)
+    if out is None:
+        print(json.dumps(content, indent=1))
 
 
 @app.command(epilog="Example: outfold demo --time 10")
-def demo(seconds: Seconds = 5) -> None:
+def demo(
+    seconds: Annotated[float, typer.Option("--time", help="Seconds for the search.")] = 5,
+) -> None:
     """Fit, save, load and test a stack on scikit-learn's breast cancer table."""
     from outfold.cli.demo import run_demo
 

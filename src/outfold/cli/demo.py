@@ -9,7 +9,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import accuracy_score, log_loss
 from sklearn.model_selection import train_test_split
 
-from outfold.cli.fitting import fit_file
+from outfold.cli.fitting import FitJob, fit_file
 from outfold.cli.predicting import predict_file
 from outfold.cli.terminal import say
 
@@ -23,9 +23,9 @@ def run_demo(seconds: float) -> None:
         train.to_csv("train.csv", index=False)
         test.drop(columns="diagnosis").to_csv("test.csv", index=False)
         say(f"$ outfold fit train.csv --target diagnosis --time {seconds:g} --out {model}")
-        fit_file(Path("train.csv"), "diagnosis", model, None, {"time_budget": seconds}, {}, False)
+        fit_file(FitJob(Path("train.csv"), "diagnosis", model, {"time_budget": seconds}))
         say(f"\n$ outfold predict {model} test.csv --out {answers}")
-        predict_file(model, Path("test.csv"), answers, False, {})
+        predict_file(model, Path("test.csv"), answers, False, {}, [])
         predictions = pd.read_csv(answers)
     print(predictions.head().round(4).to_string(index=False))
     loss = log_loss(test["diagnosis"], predictions["probability_malignant"])

@@ -1,5 +1,6 @@
 """Live progress and the leaderboard."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,14 +18,16 @@ from outfold.search.request import Progress
 
 
 @contextmanager
-def live_progress(budget: float) -> Iterator[Callable[[Progress], None]]:
+def live_progress(budget: float | None) -> Iterator[Callable[[Progress], None]]:
     """A line per candidate on standard error, above a moving bar if that is a terminal."""
     console, start = Console(stderr=True, highlight=False), time.perf_counter()
 
     def bar() -> Table:
         elapsed = time.perf_counter() - start
         row = Table.grid(padding=(0, 1))
-        label = f"{elapsed:.0f} of {budget:g} s. Ctrl-C keeps the best so far."
+        label = (
+            f"{elapsed:.0f}{f' of {budget:g}' if budget else ''} s. Ctrl-C keeps the best so far."
+        )
         row.add_row(ProgressBar(budget, elapsed, width=30), Text(label, "dim"))
         return row
 
@@ -39,19 +42,26 @@ def live_progress(budget: float) -> Iterator[Callable[[Progress], None]]:
 
 
 def print_leaderboard(board: pd.DataFrame) -> None:
-    table = Table(box=box.SIMPLE_HEAD)
+    """Dropped trials are only counted, and reasons go below, so that it fits a terminal."""
+    is_dropped = board["state"] == "dropped"
+    numbers = board[~is_dropped].drop(columns=["family", "fits", "state", "reason"])
+    numbers = numbers.rename(columns={"fit_seconds": "fit s", "predict_ms": "ms/1000"})
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 0))
     table.add_column("candidate", no_wrap=True)
-    for heading in (str(board.columns[0]), "weight", "fits", "seconds"):
-        table.add_column(heading, justify="right")
-    table.add_column("state")
-    for name, score, weight, fits, seconds, state, reason in board.itertuples():
+    for heading in numbers.columns:
+        table.add_column(Text(inert(heading)), justify="right", overflow="fold")
+    formats = {"weight": "{:.3f}", "fit s": "{:.1f}", "ms/1000": "{:.0f}"}
+    for name, row in numbers.iterrows():
         cells = [
-            name,
-            "" if pd.isna(score) else f"{score:.5g}",
-            f"{weight:.3f}" if weight > 0 else "",
-            fits,
-            f"{seconds:.1f}",
-            f"{state}: {reason}" if reason else state,
+            "" if pd.isna(value) else formats.get(heading, "{:.5g}").format(value)
+            for heading, value in row.items()
         ]
-        table.add_row(*(Text(inert(cell)) for cell in cells), style="" if weight > 0 else "dim")
-    Console().print(table)
+        style = (
+            "bold" if board.loc[name, "family"] == "stack" else "" if row["weight"] > 0 else "dim"
+        )
+        table.add_row(*(Text(inert(cell)) for cell in [name, *cells]), style=style)
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    for name, row in board[board["state"].isin(["stopped", "failed"])].iterrows():
+        print(inert(f"{name} {row['state']}: {row['reason']}"))
+    if is_dropped.any():
+        print(f"{is_dropped.sum()} more trials were dropped, as others of their family did better.")

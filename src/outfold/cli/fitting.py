@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,47 +14,70 @@ from outfold.cli.display import live_progress, print_leaderboard
 from outfold.cli.paths import check_output
 from outfold.cli.terminal import inert, say
 from outfold.columns.frames import near_match
+from outfold.columns.kinds import infer_kind
 from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor
 from outfold.files.cells import type_column
 from outfold.files.reading import read_table
+from outfold.search.recipe import Recipe
 
 _MOST_WHOLE_NUMBER_CLASSES = 10
 _MOSTLY = 0.9
 
 
-def fit_file(
-    file: Path,
-    target: str,
-    out: Path,
-    task: str | None,
-    settings: dict[str, Any],
-    reading: dict[str, Any],
-    as_json: bool,
-) -> None:
-    check_output(out, file)
-    X = read_table(file, kinds={target: "category"}, **reading)
-    if target not in X:
-        raise ValueError(f"{file} has no column {target!r}{near_match(target, X.columns)}.")
-    y, classify = _read_target(X.pop(target), task)
+@dataclass
+class FitJob:
+    file: Path
+    target: str
+    out: Path
+    settings: dict[str, Any]
+    task: str | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
+    validation: Path | None = None
+    extract: str | None = None
+    as_json: bool = False
+
+
+def _read_labelled(
+    job: FitJob, file: Path, task: str | None, kinds: dict[str, str]
+) -> tuple[pd.DataFrame, pd.Series, bool]:
+    X = read_table(file, kinds=kinds | {job.target: "category"}, **job.reading)
+    if job.target not in X:
+        raise ValueError(f"{file} has no column {job.target!r}{near_match(job.target, X.columns)}.")
+    y, classify = _read_target(X.pop(job.target), task)
     if y.isna().any():
-        say(f"Left out {y.isna().sum():,} of {len(y):,} rows, which have no target.")
-        X, y = X[y.notna()], y[y.notna()]
+        say(f"Left out {y.isna().sum():,} of {len(y):,} rows of {file}, which have no target.")
+    return X[y.notna()], y[y.notna()], classify
+
+
+def fit_file(job: FitJob) -> None:
+    out, recipe, settings = job.out, job.settings.get("from_recipe"), job.settings
+    check_output(out, *filter(None, [job.file, job.validation, recipe]))
+    task = job.task or (recipe and Recipe.read(recipe).task)
+    X, y, classify = _read_labelled(job, job.file, task, {})
+    validation = None
+    if job.validation is not None:
+        kinds = {name: infer_kind(X[name]) for name in X}
+        task = "classification" if classify else "regression"
+        validation = _read_labelled(job, job.validation, task, kinds)[:2]
     task = "regression" if not classify else "binary" if y.nunique() == 2 else "multiclass"
-    say(f"Fitting {len(X):,} rows and {X.shape[1]:,} columns to predict {target!r} ({task}).")
+    say(f"Fitting {len(X):,} rows and {X.shape[1]:,} columns to predict {job.target!r} ({task}).")
 
     model = (AutoStackClassifier if classify else AutoStackRegressor)(**settings)
     start = time.perf_counter()
-    with live_progress(settings["time_budget"]) as show:
-        model.fit(X, y, on_progress=show)
+    with live_progress(None if recipe else settings["time_budget"]) as show:
+        model.fit(X, y, validation=validation, on_progress=show)
     seconds = time.perf_counter() - start
-    model.save(out)
+    model.save(out)  # first, so that a misspelt row does not lose the search
+    board = model.leaderboard()
+    if job.extract is not None:
+        model = model.extract(job.extract)
+        model.save(out)
 
     kinds = model.column_kinds_
     say("Columns: " + ", ".join(f"{n} {kind}" for kind, n in Counter(kinds.values()).items()) + ".")
     if ignored := [name for name, kind in kinds.items() if kind == "ignored"]:
-        say(f"Ignored, as no value varies or none repeats: {', '.join(map(repr, ignored))}.")
-    board = model.leaderboard()
-    if as_json:
+        say(f"Not used as features: {', '.join(map(repr, ignored))}.")
+    if job.as_json:
         result = {
             "rows": len(X),
             "task": task,

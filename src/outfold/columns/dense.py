@@ -51,6 +51,12 @@ class DenseInputs:
         np.subtract(np.clip(rising, 0, 1, out=rising), 0.5, out=ramps)
         return matrix
 
+    def directions(self, monotone: Array) -> Array:
+        """Each input's monotonic constraint, from those of the table's numbers."""
+        free = len(self.flagged) + self.one_hot_widths.sum() + len(self.encoding_scales)
+        parts = [monotone[self.numbers], np.zeros(free, int), monotone[self.ramp_columns]]
+        return np.concatenate(parts)
+
     def sources(self) -> Array:
         """A number for each input; the one-hot inputs of a column share one."""
         singles = [
@@ -73,9 +79,7 @@ def fit_dense_inputs(
 ) -> tuple[DenseInputs, Array]:
     """Inputs fitted on these training rows, and the rows' own matrix."""
     profile, n_numbers = table.profile, table.numbers.shape[1]
-    numbers = np.arange(n_numbers)
-    if n_numbers > most_numbers:
-        numbers = np.sort(rank_numbers(table, target)[:most_numbers])
+    numbers = choose_numbers(table, target, most_numbers)
     most_levels = min(most_levels, max(2, _MOST_ONE_HOT_COLUMNS // max(table.codes.shape[1], 1)))
     # One input tells two levels apart.
     widths = np.where(profile.n_levels == 2, 1, np.minimum(profile.n_repeated_levels, most_levels))
@@ -94,14 +98,16 @@ def fit_dense_inputs(
     return inputs, inputs.encode(table, crossed)
 
 
-def rank_numbers(table: Table, target: Target) -> Array:
-    """Number columns, from the most correlated with the target to the least."""
+def choose_numbers(table: Table, target: Target, most: int) -> Array:
+    """The `most` number columns that correlate best with the target, in the table's order."""
+    if table.numbers.shape[1] <= most or not most:
+        return np.arange(min(table.numbers.shape[1], most))
     rows = sample_rows(len(table), max(500, 5_000_000 // table.numbers.shape[1]))
     values = table.take(rows).standardised
     values -= values.mean(axis=0)
     covariances = signals(target.take(rows)).astype(np.float32) @ values
     variances = np.einsum("rc,rc->c", values, values) + 1e-9
-    return np.argsort(-(covariances**2).sum(axis=0) / variances, kind="stable")
+    return np.sort(np.argsort(-(covariances**2).sum(axis=0) / variances, kind="stable")[:most])
 
 
 def _ramps(table: Table, numbers: Array, n_ramps: int) -> tuple[Array, Array, Array]:

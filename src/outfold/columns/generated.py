@@ -50,6 +50,12 @@ class TreeInputs:
             return sparse.hstack([sparse.csr_matrix(matrix), table.sparse], format="csr")
         return matrix
 
+    def directions(self, monotone: Array, n_inputs: int) -> list[int]:
+        """Each input's monotonic constraint. No feature is generated from a constrained number."""
+        directions = np.zeros(n_inputs, int)
+        directions[len(self.native) :][: len(self.numbers)] = monotone[self.numbers]
+        return list(directions.tolist())
+
 
 def find_arithmetic(
     ranked: list[int], table: Table, residuals: Array, most: int

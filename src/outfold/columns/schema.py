@@ -1,6 +1,7 @@
 """What each column of the training frame is, and how to read later frames the same way."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,8 @@ class Schema:
     is_sparse: bool = False
     summary: SparseSummary | None = None
     profile: Profile | None = None
+    are_named: bool = False
+    raw_columns: list[str] | None = None  # for a candidate that takes the frame as it is
 
     def kinds(self) -> dict[str, str]:
         found = dict.fromkeys(self.names, "number" if self.is_sparse else "ignored")
@@ -85,7 +88,9 @@ class Schema:
         return np.clip(numbers, -_LARGEST, _LARGEST, out=numbers)
 
 
-def learn_schema(frame: Any, most_characters: float = math.inf) -> tuple[Schema, Table]:
+def learn_schema(
+    frame: Any, most_characters: float = math.inf, ignored: Collection[str] = ()
+) -> tuple[Schema, Table]:
     """The schema of a training frame, and that frame encoded. Text is cut to `most_characters`."""
     if sparse.issparse(frame) and frame.shape[1] <= _MOST_COLUMNS_TO_DENSIFY:
         frame = pd.DataFrame(frame.toarray(), copy=False)
@@ -93,7 +98,7 @@ def learn_schema(frame: Any, most_characters: float = math.inf) -> tuple[Schema,
         names = list(map(str, range(frame.shape[1])))
         schema = Schema(names, [], np.empty(0), np.empty(0), {}, {}, {}, is_sparse=True)
     else:
-        schema = _describe(frame, most_characters)
+        schema = _describe(frame, most_characters, ignored)
     numbers, codes, block = schema._read(frame, by_name=False)
     if block is not None:
         schema.summary = SparseSummary.of(block)
@@ -110,15 +115,15 @@ def learn_schema(frame: Any, most_characters: float = math.inf) -> tuple[Schema,
     return schema, Table(numbers, codes, block, schema.profile)
 
 
-def _describe(frame: pd.DataFrame, most_characters: float) -> Schema:
+def _describe(frame: pd.DataFrame, most_characters: float, ignored: Collection[str]) -> Schema:
     names = column_names(frame)
     find_columns(names, names)
     by_kind: dict[str, list[int]] = {"number": [], "datetime": [], "category": [], "text": []}
     for position, dtype in enumerate(frame.dtypes.tolist()):
-        is_number = kinds.is_number_dtype(dtype)
-        by_kind["number" if is_number else kinds.infer_kind(frame.iloc[:, position])].append(
-            position
-        )
+        if names[position] not in ignored:
+            is_number = kinds.is_number_dtype(dtype)
+            kind = "number" if is_number else kinds.infer_kind(frame.iloc[:, position])
+            by_kind[kind].append(position)
 
     dates, categories, texts = {}, {}, {}
     for position in by_kind["datetime"]:

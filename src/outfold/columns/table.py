@@ -5,8 +5,11 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array, sample_rows
+from outfold.columns.frames import stack_rows
 
 N_QUANTILES = 48
 _MOST_SAMPLED_CELLS = 2_000_000
@@ -60,6 +63,7 @@ class Table:
     codes: Array  # int32, see `Levels`
     sparse: Any  # CSR, or None
     profile: Profile
+    raw: Any = None  # the user's own columns, if a candidate asks for them
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -76,7 +80,17 @@ class Table:
 
     def take(self, rows: Array | slice) -> "Table":
         block = None if self.sparse is None else self.sparse[rows]
-        return Table(self.numbers[rows], self.codes[rows], block, self.profile)
+        raw = None if self.raw is None else _safe_indexing(self.raw, rows)
+        return Table(self.numbers[rows], self.codes[rows], block, self.profile, raw)
+
+    def followed_by(self, other: "Table") -> "Table":
+        block = None if self.sparse is None else sparse.vstack([self.sparse, other.sparse], "csr")
+        raw = None if self.raw is None else stack_rows(self.raw, other.raw)
+        numbers, codes = (
+            np.vstack([self.numbers, other.numbers]),
+            np.vstack([self.codes, other.codes]),
+        )
+        return Table(numbers, codes, block, self.profile, raw)
 
     @cached_property
     def standardised(self) -> Array:

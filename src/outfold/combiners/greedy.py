@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from outfold.combiners.pool import Combiner, Pool
-from outfold.metrics import default_metric, find_metric
+from outfold.metrics.lookup import default_metric, find_metric
 from outfold.oof import OutOfFold
 
 

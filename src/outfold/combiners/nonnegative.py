@@ -8,13 +8,14 @@ from scipy.optimize import nnls
 
 from outfold.arrays import Array
 from outfold.combiners.pool import Combiner, Pool
-from outfold.metrics import default_metric
+from outfold.metrics.lookup import default_metric
 from outfold.oof import OutOfFold
 from outfold.target import Target
 
 # At given weights: a negative log-likelihood, and a function for its gradient and Hessian.
 Objective: TypeAlias = Callable[[Array], tuple[float, Callable[[], tuple[Array, Array]]]]
 
+SHRINKAGE = 5.0
 _MOST_NEWTON_STEPS = 30
 _TOLERANCE = 1e-4
 # Of each class's frequency. A forest's probability of 0 must not be able to veto other members.
@@ -35,7 +36,7 @@ class NonNegative(Combiner):
         0, a member that neither beats the baseline nor correlates with the target gets no weight.
     """
 
-    def __init__(self, shrinkage: float = 5.0) -> None:
+    def __init__(self, shrinkage: float = SHRINKAGE) -> None:
         self.shrinkage = shrinkage
 
     def check(self, methods: Mapping[str, str], is_regression: bool) -> None:
@@ -48,21 +49,25 @@ class NonNegative(Combiner):
         outputs = table.predictions
         if self.shrinkage:
             outputs = {name: outputs[name] for name in _with_skill(table)}
-        centre, floor = (
-            (baseline, None) if target.is_regression else (np.log(baseline), _FLOOR * baseline)
-        )
         weights = dict.fromkeys(table.predictions, 0.0)
         if outputs:
-            if floor is None:
-                objective = _gaussian(
-                    np.hstack([*outputs.values()]) - centre, target.values - centre, target
-                )
+            if target.is_regression:
+                members = np.hstack([*outputs.values()]) - baseline
+                objective = _gaussian(members, target.values - baseline, target)
             else:
-                objective = _categorical([*outputs.values()], centre, floor, target)
+                floor = _FLOOR * baseline
+                objective = _categorical([*outputs.values()], np.log(baseline), floor, target)
             found = _minimise(objective, len(outputs), self.shrinkage)
             weights |= zip(outputs, found.tolist(), strict=True)
-        scale = "values" if floor is None else "log"
-        return Pool(weights, scale, (1 - sum(weights.values())) * centre, floor)
+        return pool_around_baseline(weights, target)
+
+
+def pool_around_baseline(weights: dict[str, float], target: Target) -> Pool:
+    """A pool that gives the constant baseline whatever the weights lack of one."""
+    baseline, rest = target.baseline(), 1 - sum(weights.values())
+    if target.is_regression:
+        return Pool(weights, "values", rest * baseline)
+    return Pool(weights, "log", rest * np.log(baseline), _FLOOR * baseline)
 
 
 def _with_skill(table: OutOfFold) -> Iterator[str]:

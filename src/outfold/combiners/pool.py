@@ -15,11 +15,11 @@ _VOTE_DECIMALS = 12
 
 @dataclass
 class Pool:
-    """`intercept_` plus the weighted sum of members' outputs, on one of three scales.
+    """`intercept_` plus the weighted sum of members' outputs, each raised to any `floor_` first.
 
-    On "values" the sum is the prediction. On "log" it is a sum of log-probabilities, each raised to
-    `floor_` first, and a softmax follows. On "votes" each member gives its whole weight to the
-    class that it ranks first.
+    On the scale "values" the sum is the prediction. On "log" it is a sum of log-probabilities, and
+    a softmax follows. On "log1p" it is a sum of ``log(1 + value)``. On "votes" each member gives
+    its whole weight to the class that it ranks first.
     """
 
     weights_: dict[str, float]
@@ -42,12 +42,17 @@ class Pool:
         if self.scale == "votes":
             # Rounding error must not break a tie.
             return total.round(_VOTE_DECIMALS)
+        if self.scale == "log1p":
+            return np.expm1(np.maximum(total, 0))
         return softmax(total) if self.scale == "log" else total
 
     def _on_scale(self, output: Array) -> Array:
         if self.scale == "votes":
             return one_hot(output.argmax(axis=1), output.shape[1])
-        return output if self.floor_ is None else np.log(np.maximum(output, self.floor_))
+        if self.scale == "log1p":
+            return np.log1p(np.maximum(output, 0))
+        output = output if self.floor_ is None else np.maximum(output, self.floor_)
+        return np.log(output) if self.scale == "log" else output
 
 
 class Combiner(BaseEstimator):

@@ -7,19 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from outfold.arrays import Array, count_rows
-from outfold.assessment.estimate import Estimate, estimate_score
+from outfold.arrays import Array
+from outfold.assessment.estimate import CrossFit, Estimate, cross_fit, estimate_score
+from outfold.combiners.decision import learn_tilt, needs_tilt, tilted
 from outfold.combiners.meta_learner import MetaModel, fit_meta_learner
 from outfold.combiners.pool import Combiner, Pool
 from outfold.learners.estimator import EstimatorLearner
-from outfold.metrics import Metric
+from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
-from outfold.target import Target, read_target
+from outfold.target import Target
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Standing:
     state: str = "finished"
     reason: str = ""
     layer: int = 1
+    family: str = ""
 
 
 class Ensemble(BaseEstimator):
@@ -42,11 +44,12 @@ class Ensemble(BaseEstimator):
     classes_: Any
     _table: OutOfFold  # of the last layer
     _standings: list[Standing]
-    _metric_name: str
     _metric: Metric
     _passed_through: Any = None
     _combination: Pool | MetaModel
+    _tilt: Array | None = None
     _estimate: Estimate | None
+    _cross_fitted: CrossFit | None
 
     def _combiner(self, table: OutOfFold) -> Combiner | EstimatorLearner:
         raise NotImplementedError
@@ -55,27 +58,36 @@ class Ensemble(BaseEstimator):
         """These members' outputs for new rows, and the columns to pass through or None."""
         raise NotImplementedError
 
-    def _begin_fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Target:
-        # A fit that fails must not leave new columns or classes beside old members.
+    def _forget_fit(self) -> None:
+        """A fit that fails must not leave new columns or classes beside old members."""
         self.__dict__.pop("_combination", None)
-        classify = is_classifier(self)
-        target = read_target(
-            y, count_rows(X), classify=classify, sample_weight=sample_weight, groups=groups
-        )
-        if classify:
+
+    def _begin_fit(self, target: Target, index: Any) -> None:
+        if not target.is_regression:
             self.classes_ = target.classes
-        self._index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        self._index = index
         seed = self.random_state
         is_number = isinstance(seed, int | np.integer)
         self._seed = int(seed if is_number else check_random_state(seed).randint(2**31 - 1))
-        return target
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_combination")
 
     def _fit_combiner(self) -> None:
-        self._estimate = None
-        self._combination = self._combine_on(self._rows_to_combine())
+        self._estimate = self._cross_fitted = None
+        rows = self._rows_to_combine()
+        self._combination = self._final_combination(rows)
+        self._tilt = self._tilt_on(self._combination, rows)
+
+    def _final_combination(self, rows: Array) -> Pool | MetaModel:
+        return self._combine_on(rows)
+
+    def _tilt_on(self, combination: Pool | MetaModel, rows: Array) -> Array | None:
+        if not needs_tilt(self._metric):
+            return None
+        return learn_tilt(
+            self._metric, self._table.target.take(rows), self._combined(combination, rows)
+        )
 
     def _rows_to_combine(self) -> Array:
         return self._table.usable_rows()
@@ -122,13 +134,27 @@ class Ensemble(BaseEstimator):
         """The expected score on new rows: `.metric`, `.value`, and `.low` to `.high` at 90%."""
         check_is_fitted(self)
         if self._estimate is None:
-            self._estimate = estimate_score(self._table, self._metric, self._cross_predict)
+            self._estimate = estimate_score(self._unseen(self._cross_fit()), self._metric)
         return self._estimate
 
-    def _cross_predict(self, train: Array, test: Array) -> Array:
+    def _cross_fit(self) -> CrossFit:
+        if self._cross_fitted is None:
+            self._cross_fitted = cross_fit(self._table, self._metric, self._cross_predict)
+        return self._cross_fitted
+
+    def _unseen(self, fit: CrossFit) -> CrossFit:
+        """The part whose rows had no say in which candidates there are."""
+        return fit
+
+    def _cross_predict(self, train: Array, test: Array) -> tuple[Array, Array]:
+        combination = self._combine_on(train)
+        predictions = self._combined(combination, test)
+        return predictions, tilted(predictions, self._tilt_on(combination, train))
+
+    def _combined(self, combination: Pool | MetaModel, rows: Array) -> Array:
         X = self._passed_through
-        columns = None if X is None else _safe_indexing(X, test)
-        return self._combine_on(train).combine(self._table.take(test).predictions, columns)
+        outputs = self._table.only(combination.members).take(rows).predictions
+        return combination.combine(outputs, None if X is None else _safe_indexing(X, rows))
 
     def _as_given(self, values: Array, method: str) -> Any:
         """Out-of-fold predictions shaped as scikit-learn shapes them, with the frame's index."""
@@ -143,24 +169,22 @@ class Ensemble(BaseEstimator):
     def leaderboard(self) -> pd.DataFrame:
         """One row per candidate, best first: its out-of-fold score, weight, cost and state."""
         check_is_fitted(self)
-        board = pd.DataFrame(self._standings).set_index("name")
+        board = pd.DataFrame(self._standings).set_index("name").drop(columns="family")
         board.insert(1, "weight", pd.Series(getattr(self, "weights_", {}), dtype=float))
-        ascending = not self._greater_is_better
+        ascending = not self._metric.greater_is_better
         board = board.sort_values(["layer", "score"], ascending=[True, ascending], kind="stable")
         if board["layer"].max() == 1:
             del board["layer"]
-        return board.rename(columns={"score": self._metric_name})
-
-    def _use_metric(self, metric: Metric) -> None:
-        self._metric = metric
-        self._metric_name, self._greater_is_better = metric.name, metric.greater_is_better
+        return board.rename(columns={"score": self._metric.name})
 
 
 def _combiner_has(method: str, built_in: bool) -> Any:
     def check(ensemble: Ensemble) -> bool:
         chosen = getattr(ensemble, "final_estimator", None)
         return (
-            built_in if chosen is None or isinstance(chosen, Combiner) else hasattr(chosen, method)
+            built_in
+            if chosen is None or isinstance(chosen, Combiner | str)
+            else hasattr(chosen, method)
         )
 
     return available_if(check)
@@ -169,9 +193,23 @@ def _combiner_has(method: str, built_in: bool) -> Any:
 class Classifier(ClassifierMixin, Ensemble):
     def predict(self, X: Any) -> Array:
         """The class of each row, in the labels given to `fit`."""
-        chosen = self._predict_matrix(X, "predict").argmax(axis=1)
-        labels: Array = np.asarray(self.classes_)[chosen]
-        return labels
+        check_is_fitted(self)
+        return self._decide(
+            self._predict_matrix(X, "predict" if self._tilt is None else "predict_proba")
+        )
+
+    def _decide(self, probabilities: Array) -> Array:
+        return np.asarray(
+            np.asarray(self.classes_)[tilted(probabilities, self._tilt).argmax(axis=1)]
+        )
+
+    @property
+    def threshold_(self) -> float:
+        """With two classes, `predict` names the second where its probability is above this."""
+        check_is_fitted(self)
+        if len(self.classes_) != 2:
+            raise AttributeError("Only a model of two classes has a threshold_.")
+        return 0.5 if self._tilt is None else float(self._tilt[0] / self._tilt.sum())
 
     @_combiner_has("predict_proba", built_in=True)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:

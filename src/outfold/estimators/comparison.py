@@ -18,11 +18,9 @@ from outfold.execution.tasks import Task
 from outfold.folds import refit_fold
 from outfold.learners.contract import Dataset
 from outfold.learners.estimator import EstimatorModel, learner_for
-from outfold.metrics import find_metric
+from outfold.metrics.lookup import find_metric
 from outfold.oof import OutOfFold
 from outfold.target import Target, read_target
-
-_ON_LABELS = ("accuracy", "balanced_accuracy", "f1", "precision", "recall", "jaccard", "matthews")
 
 
 def compare(
@@ -57,7 +55,7 @@ def compare(
     )
     test = _test_target(y_test, count_rows(X_test), test_weight, train)
     judge = find_metric(metric or ("accuracy" if classify else None), train)
-    on_labels = not classify or judge.name.startswith(_ON_LABELS)
+    on_labels = not classify or judge.on_labels
     shared = {"n_jobs": n_jobs, "random_state": random_state}
     blend, stack = (
         (BlendClassifier, StackClassifier) if classify else (BlendRegressor, StackRegressor)

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from outfold.arrays import Array
+from outfold.arrays import Array, count_rows
 from outfold.combiners.features import meta_features
 from outfold.combiners.meta_learner import default_meta_learner
 from outfold.combiners.nonnegative import NonNegative
@@ -23,9 +24,10 @@ from outfold.execution.tasks import Task
 from outfold.folds import Fold, refit_fold
 from outfold.learners.contract import Dataset
 from outfold.learners.estimator import METHODS, EstimatorLearner, learner_for
-from outfold.metrics import ACCURACY, default_metric
+from outfold.metrics.for_classes import ACCURACY
+from outfold.metrics.lookup import default_metric
 from outfold.oof import Bag, OutOfFold, gather
-from outfold.target import Target
+from outfold.target import Target, read_target
 
 Learners = dict[str, EstimatorLearner]
 _FINAL = "final_estimator"
@@ -64,7 +66,15 @@ class HandBuilt(Ensemble):
             ``member__parameter=value``. A value with one entry per row is cut to each fold's rows.
         """
         X = indexable(X)
-        target = self._begin_fit(X, y, sample_weight, groups)
+        self._forget_fit()
+        target = read_target(
+            y,
+            count_rows(X),
+            classify=is_classifier(self),
+            sample_weight=sample_weight,
+            groups=groups,
+        )
+        self._begin_fit(target, X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
         validate_data(self, X, skip_check_array=True)
         *layers, reserves = self._make_learners(target, fit_params)
         self._passed_through = _own_copy(X) if self.passthrough else None
@@ -137,7 +147,7 @@ class HandBuilt(Ensemble):
         has_probabilities = methods == {"predict_proba"} and hasattr(self, "predict_proba")
         counts_votes = getattr(self.final_estimator, "voting", None) == "hard"
         is_smooth = target.is_regression or (has_probabilities and not counts_votes)
-        self._use_metric(default_metric(target) if is_smooth else ACCURACY)
+        self._metric = default_metric(target) if is_smooth else ACCURACY
         scores = {
             name: self._metric.score(table.target, values)
             for table in map(OutOfFold.usable, self._tables)

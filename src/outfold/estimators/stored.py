@@ -12,14 +12,21 @@ from outfold.columns.schema import Schema
 from outfold.columns.table import Profile
 from outfold.columns.target_encoding import TargetEncoding
 from outfold.columns.text import SparseSummary, Terms
+from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Pool
-from outfold.estimators.base import Standing
+from outfold.estimators.board import Board
 from outfold.learners.boosting import BoostingModel
-from outfold.learners.builtin import Link
+from outfold.learners.catboost_trees import CatBoostModel
+from outfold.learners.classic import ClassicModel
+from outfold.learners.custom import CustomModel
+from outfold.learners.estimator import EstimatorModel
 from outfold.learners.forest import ForestModel
 from outfold.learners.kernel import Cell, Cut, KernelModel
 from outfold.learners.linear import LinearModel
+from outfold.learners.link import Link
 from outfold.learners.network import NetworkModel
+from outfold.learners.xgboost_trees import XGBoostModel
+from outfold.metrics.contract import Objective
 from outfold.oof import Bag
 from outfold.search.depth import Correction
 
@@ -29,16 +36,18 @@ class StoredStack:
     settings: dict[str, Any]
     classes: Array | None
     schema: Schema
-    are_columns_named: bool
     bags: dict[str, Bag]
-    pool: Pool
+    combination: Pool | MetaModel
+    tilt: Array | None
     correction: Correction | None
-    standings: list[Standing]
+    board: Board
+    recipe: dict[str, Any] | None
     estimate: Estimate
 
 
 STORED_TYPES = (
-    *(StoredStack, Bag, Pool, Correction, Standing, Estimate),
+    *(StoredStack, Bag, Pool, MetaModel, Correction, Estimate, Objective),
     *(Schema, Levels, Terms, SparseSummary, Profile, DenseInputs, TreeInputs, TargetEncoding),
     *(Link, LinearModel, ForestModel, BoostingModel, KernelModel, Cut, Cell, NetworkModel),
+    *(XGBoostModel, CatBoostModel, ClassicModel, CustomModel, EstimatorModel),
 )

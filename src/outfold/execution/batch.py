@@ -22,8 +22,8 @@ class _Batch:
         self._started: set[str] = set()
         self.fits: dict[Task, tuple[FoldFit, float]] = {}
 
-    def next_task(self, foreign_allowed: bool) -> Task | None:
-        if not (self._waiting and foreign_allowed):
+    def next_task(self, has_process: bool) -> Task | None:
+        if not (self._waiting and has_process):
             return None
         # One fit of each member first, then the slowest, so that the cores finish together.
         task = max(self._waiting, key=self._urgency)

@@ -127,7 +127,7 @@ class LocalExecutor:
                     if task is None:
                         self._changed.wait(_POLL_SECONDS)
                         continue
-                outcome = self._attempt(task, worker if retry and task.learner.foreign else remote)
+                outcome = self._attempt(task, worker if retry and task.needs_process else remote)
                 with self._changed:
                     if not self._over.is_set():
                         self._agenda.record(outcome)

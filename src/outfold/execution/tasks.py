@@ -13,13 +13,23 @@ from outfold.learners.contract import Allowance, Dataset, FoldFit, Learner
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Fit one candidate on one fold. A foreign learner is stopped when `seconds` run out."""
+    """Fit one candidate on one fold.
+
+    A learner that can watch a clock aims for `seconds`. A fit in a process of its own is ended
+    when it passes `most_seconds`, or grows that process by `most_megabytes`.
+    """
 
     candidate: str
     fold_number: int
     learner: Learner
     fold: Fold
     seconds: float = math.inf
+    most_seconds: float = math.inf
+    most_megabytes: float = math.inf
+
+    @property
+    def needs_process(self) -> bool:
+        return self.learner.foreign or self.most_megabytes < math.inf
 
     def describe(self) -> str:
         return f"fold {self.fold_number + 1}" if len(self.fold.held_out) else "the refit"
@@ -35,8 +45,8 @@ class Outcome:
 class Agenda(Protocol):
     """A source of tasks. An executor never calls two of these methods at once."""
 
-    def next_task(self, foreign_allowed: bool) -> Task | None:
-        """A task to start now, or None if there is none for the moment."""
+    def next_task(self, has_process: bool) -> Task | None:
+        """A task to start now, or None. Without `has_process`, not one that needs a process."""
 
     def record(self, outcome: Outcome) -> None: ...
 

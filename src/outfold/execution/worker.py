@@ -1,7 +1,6 @@
 """A worker process that holds one dataset and can be ended in the middle of a task."""
 
 import contextlib
-import math
 import os
 import sys
 import threading
@@ -11,6 +10,7 @@ from importlib import import_module
 from typing import Any
 
 import loky
+import psutil
 import sklearn
 from threadpoolctl import threadpool_limits
 
@@ -56,20 +56,22 @@ class Worker:
     def perform(self, task: Task, cancelled: threading.Event) -> tuple[FoldFit, float]:
         if self.is_broken():
             self._restart()
-        limit = task.seconds if task.learner.foreign else math.inf
         try:
-            self._receiving.result()
-            end = time.perf_counter() + limit
+            process = psutil.Process(self._receiving.result())
+            start, at_rest = time.perf_counter(), _megabytes(process)
             future = self._pool.submit(_perform, task)
             while not futures.wait([future], _POLL_SECONDS).done:
                 if cancelled.is_set():
                     self.end()
                     raise TimeoutError("it was stopped")
-                if time.perf_counter() > end:
+                if time.perf_counter() - start > task.most_seconds:
                     self._restart()
-                    raise TimeoutError(f"it was still running after its {limit:.1f} s")
+                    raise TimeoutError(f"it was still running after its {task.most_seconds:.1f} s")
+                if _megabytes(process) - at_rest > task.most_megabytes:
+                    self._restart()
+                    raise MemoryError(f"it used more than its {task.most_megabytes:g} MB")
             return future.result()
-        except _DataMissing:
+        except (_DataMissing, psutil.NoSuchProcess):
             # A fresh process, because loky measures growth from the end of the first call.
             self._restart()
             return self.perform(task, cancelled)
@@ -87,14 +89,21 @@ class Worker:
         self._pool.shutdown(kill_workers=True)
 
 
+def _megabytes(process: psutil.Process) -> float:
+    with contextlib.suppress(psutil.Error):  # loky reports a process that has died
+        return float(process.memory_info().rss / 2**20)
+    return 0
+
+
 def _receive(
     data: Dataset, threads: int, config: dict[str, Any], modules: list[str], path: list[str]
-) -> None:
+) -> int:
     sys.path[:] = path  # it may have changed since this process started
     for module in modules:
         import_module(module)
     sklearn.set_config(**config)
     _held.update(data=data, threads=threads)
+    return os.getpid()
 
 
 def _held_clear() -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from outfold import __version__
 from outfold.files.atomic import replacing
+from outfold.files.objects import UntrustedError
 from outfold.files.plain import PlainData
 
 FORMAT_VERSION = 1
@@ -32,7 +33,7 @@ def write_model(path: Path, manifest: dict[str, Any], state: Any, types: Iterabl
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read_model(path: Path, types: Iterable[type]) -> Any:
+def read_model(path: Path, types: Iterable[type], trusted: Iterable[str] = ()) -> Any:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
@@ -41,7 +42,11 @@ def read_model(path: Path, types: Iterable[type]) -> Any:
             if version <= FORMAT_VERSION:
                 n_arrays = sum(name.startswith("arrays/") for name in archive.namelist())
                 arrays = [_read_array(archive, number) for number in range(n_arrays)]
-                return PlainData(types, arrays).read(json.loads(archive.read("state.json")))
+                return PlainData(types, arrays, trusted).read(
+                    json.loads(archive.read("state.json"))
+                )
+    except UntrustedError:
+        raise
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not an outfold model, or it is damaged: {error}") from error
     raise ValueError(

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from outfold.arrays import Array
+from outfold.files import objects
 
 
 class PlainData:
-    """Converts both ways for a fixed set of dataclasses, so reading can build nothing else."""
+    """Converts both ways for a fixed set of dataclasses, and for estimators of allowed types."""
 
-    def __init__(self, types: Iterable[type], arrays: Iterable[Array] = ()) -> None:
+    def __init__(
+        self, types: Iterable[type], arrays: Iterable[Array] = (), trusted: Iterable[str] = ()
+    ) -> None:
+        self._trusted = [trusted] if isinstance(trusted, str) else list(trusted)
         self._types = {kind.__name__: kind for kind in types}
         self.arrays = list(arrays)
 
@@ -30,6 +34,8 @@ class PlainData:
                 return {"objects": self.write(value.tolist())}
             self.arrays.append(value)
             return {"array": len(self.arrays) - 1}
+        if hasattr(value, "get_params"):
+            return {"estimator": self.write(np.frombuffer(objects.to_bytes(value), np.uint8))}
         if not is_dataclass(value) or type(value) not in self._types.values():
             raise TypeError(f"A {type(value).__name__} has no plain-data form.")
         state = {each.name: self.write(getattr(value, each.name)) for each in fields(value)}
@@ -43,6 +49,8 @@ class PlainData:
         ((kind, content),) = value.items()
         if kind == "array":
             return self.arrays[content]
+        if kind == "estimator":
+            return objects.from_bytes(self.read(content).tobytes(), self._trusted)
         if kind == "objects":
             return np.array(content, dtype=object)
         state = {key: self.read(item) for key, item in content.items()}

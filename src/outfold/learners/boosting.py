@@ -1,21 +1,24 @@
 """Gradient-boosted trees, by LightGBM."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import lightgbm
 import numpy as np
 
 from outfold.arrays import Array, sample_rows
-from outfold.columns.dense import rank_numbers
+from outfold.columns.dense import choose_numbers
 from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses
 from outfold.columns.table import Table
 from outfold.columns.target_encoding import TargetEncoder
-from outfold.learners.builtin import BuiltIn, Job, Link
+from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.contract import Dataset, Model
+from outfold.learners.link import Link
 from outfold.target import Target
 
-_ROUNDS_PER_CHECK = 5
+ROUNDS_PER_CHECK = 5
 _MORE_ROUNDS_ON_ALL_ROWS = 1.15
 _SCOUT_ROWS = 8000
 _SCOUT_TREES = 30
@@ -37,10 +40,10 @@ class BoostingModel:
 
     def predict(self, features: Table) -> Array:
         output = self._booster.predict(self.inputs.encode(features), num_threads=1)
-        return _as_predictions(np.asarray(output), self.link)
+        return as_predictions(np.asarray(output), self.link)
 
 
-def _as_predictions(output: Array, link: Link) -> Array:
+def as_predictions(output: Array, link: Link) -> Array:
     if link.is_regression:
         return link.rescale(output[:, None])
     return np.column_stack([1 - output, output]) if output.ndim == 1 else output
@@ -61,6 +64,7 @@ class Boosting(BuiltIn):
     arithmetic: int = 0  # the most generated features of each kind
     crosses: int = 0
     most_rounds: int = 4000
+    can_be_monotone: ClassVar[bool] = True
 
     def with_effort(self, factor: float) -> Self:
         return replace(self, rate=self.rate / factor**0.8)
@@ -68,10 +72,16 @@ class Boosting(BuiltIn):
     def for_refit(self, best: float) -> Self:
         return replace(self, stop_at=best * _MORE_ROUNDS_ON_ALL_ROWS)
 
-    def train(self, job: Job) -> BoostingModel:
+    def minimises(self, data: Dataset) -> bool:
+        # A quantile's leaves are set again after the tree is grown, which would break monotony.
+        return data.monotone is None or data.objective.kind != "quantile"
+
+    def train(self, job: Job) -> Model:
         link, checkpoints = job.link, job.checkpoints
         inputs, matrix = self._fit_inputs(job)
         settings = self._settings(len(job.target), matrix.shape[1], job)
+        if job.monotone is not None:
+            settings["monotone_constraints"] = inputs.directions(job.monotone, matrix.shape[1])
         rows = _dataset(matrix, job.target, link, len(inputs.native), settings)
         del matrix
         booster = lightgbm.Booster(settings, rows)
@@ -89,32 +99,44 @@ class Boosting(BuiltIn):
                 return "", 0.0, False
 
             booster.eval_valid(keep)
-            return _as_predictions(outputs[0], link)
+            return as_predictions(outputs[0], link)
 
+        def add_round() -> int:
+            booster.update()  # adds no tree if this round's columns allow no split
+            return booster.current_iteration()
+
+        kept = self._boost(job, add_round, held_out_predictions)
+        return BoostingModel(inputs, booster.model_to_string(kept), link)
+
+    def _boost(self, job: Job, add_round: Callable[[], int], held_out: Callable[[], Array]) -> int:
+        """Add rounds until they stop paying, and return the length of the best model."""
         setup, kept = job.allowance.elapsed(), 1
         for done in range(1, self.most_rounds + 1):
-            booster.update()  # adds no tree if this round's columns allow no split
+            length = add_round()
             is_last = done == self.most_rounds or job.allowance.is_over()
-            if is_last or done % _ROUNDS_PER_CHECK == 0:
-                if checkpoints.offer(done, held_out_predictions):
-                    kept = booster.current_iteration()
-                if is_last or checkpoints.has_stalled(10 + 1 / self.rate + 0.1 * done):
+            if is_last or done % ROUNDS_PER_CHECK == 0:
+                if job.checkpoints.offer(done, held_out):
+                    kept = length
+                if is_last or job.checkpoints.has_stalled(self._patience(done)):
                     break
-        job.learnt |= {
-            "rounds": done,
-            "round_seconds": (job.allowance.elapsed() - setup) / done,
-        }
-        return BoostingModel(inputs, booster.model_to_string(kept), link)
+        job.learnt |= {"rounds": done, "round_seconds": (job.allowance.elapsed() - setup) / done}
+        return kept
+
+    def _patience(self, rounds_done: int) -> float:
+        return 10 + 1 / self.rate + 0.1 * rounds_done
+
+    def _share_of(self, n_columns: int) -> float:
+        return min(max(self.column_share, _FEWEST_COLUMNS / n_columns), 1)
 
     def _settings(self, n_rows: int, n_columns: int, job: Job) -> dict[str, Any]:
         return {
             **_QUIET,
-            **_objective(job.target),
+            **_objective(job.target, job.link),
             "learning_rate": self.rate,
             "num_leaves": self.leaves,
             "min_data_in_leaf": int(np.clip(n_rows // 20, 1, self.fewest_in_leaf)),
             "min_data_in_bin": 1 if n_rows < 200 else 3,
-            "feature_fraction": min(max(self.column_share, _FEWEST_COLUMNS / n_columns), 1),
+            "feature_fraction": self._share_of(n_columns),
             "lambda_l2": self.l2,
             "bin_construct_sample_cnt": 30_000,
             "extra_trees": self.random_splits,
@@ -127,9 +149,7 @@ class Boosting(BuiltIn):
 
     def _fit_inputs(self, job: Job) -> tuple[TreeInputs, Any]:
         table, n_numbers = job.table, job.table.numbers.shape[1]
-        numbers = np.arange(n_numbers)
-        if n_numbers > self.most_numbers:
-            numbers = np.sort(rank_numbers(table, job.target)[: self.most_numbers])
+        numbers = choose_numbers(table, job.target, self.most_numbers)
         is_native = table.profile.n_levels <= max(self.most_native_levels, 2)
         inputs = TreeInputs(np.flatnonzero(is_native), numbers)
         crossed: list[Array] = []
@@ -145,6 +165,8 @@ class Boosting(BuiltIn):
         add_encodings([[at] for at in (np.flatnonzero(~is_native) + n_numbers).tolist()])
         if self.arithmetic or self.crosses:
             ranked, residuals = self._scout(job, inputs, crossed)
+            if job.monotone is not None:
+                ranked = [at for at in ranked if at >= n_numbers or not job.monotone[at]]
             if self.arithmetic:
                 inputs.arithmetic = find_arithmetic(ranked, table, residuals, self.arithmetic)
             if self.crosses:
@@ -172,7 +194,12 @@ class Boosting(BuiltIn):
         return ranked, residuals
 
 
-def _objective(target: Target) -> dict[str, Any]:
+def _objective(target: Target, link: Link) -> dict[str, Any]:
+    kind, parameter = link.objective.kind, link.objective.parameter
+    if kind == "quantile":
+        return {"objective": "quantile", "alpha": parameter}
+    if kind == "tweedie":  # a power of 1 is Poisson
+        return {"objective": "tweedie", "tweedie_variance_power": parameter}
     if target.is_regression:
         return {"objective": "regression"}
     if target.width == 2:
@@ -183,9 +210,8 @@ def _objective(target: Target) -> dict[str, Any]:
 def _dataset(
     matrix: Any, target: Target, link: Link, n_native: int, settings: dict[str, Any]
 ) -> lightgbm.Dataset:
-    labels = link.goal(target)[:, 0] if target.is_regression else target.values
     weights = None if target.weights is None else target.unit_weights
     native = list(range(n_native))
     return lightgbm.Dataset(
-        matrix, labels, weight=weights, categorical_feature=native, params=settings
+        matrix, link.labels(target), weight=weights, categorical_feature=native, params=settings
     )

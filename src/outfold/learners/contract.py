@@ -8,15 +8,22 @@ from typing import Any, ClassVar, Protocol
 
 from outfold.arrays import Array
 from outfold.folds import Fold
+from outfold.metrics.contract import Objective
 from outfold.target import Target
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`features` is the user's own X for a hand-built stack, and a `Table` in a search."""
+    """`features` is the user's own X for a hand-built stack, and a `Table` in a search.
+
+    `monotone` has 1, -1 or 0 for each of the table's numbers: predictions must never fall as it
+    rises, never rise, or may do either.
+    """
 
     features: Any
     target: Target
+    objective: Objective = field(default_factory=Objective)
+    monotone: Array | None = None
 
 
 @dataclass(frozen=True)

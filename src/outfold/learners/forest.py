@@ -1,19 +1,20 @@
-"""Extremely randomised trees, grown by scikit-learn and kept as arrays."""
+"""Random forests and extremely randomised trees, grown by scikit-learn and kept as arrays."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import config_context
-from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from outfold.arrays import Array
 from outfold.columns.dense import DenseInputs, fit_dense_inputs
 from outfold.columns.table import Table
-from outfold.learners.builtin import BuiltIn, Job, Link
+from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.link import Link
 
 _MOST_PATHS_AT_ONCE = 60_000
-_MOST_LEAF_CELLS = 20_000_000
+_MOST_LEAF_CELLS = 8_000_000
 
 
 @dataclass
@@ -62,9 +63,13 @@ class ForestModel:
 
 @dataclass(frozen=True, kw_only=True)
 class Forest(BuiltIn):
+    """With `best_splits`, each tree gets a bootstrap sample; without, random thresholds."""
+
     n_trees: int = 40
     column_share: float = 0.5
     fewest_in_leaf: int = 1
+    best_splits: bool = False
+    can_be_monotone: ClassVar[bool] = True
 
     def with_effort(self, factor: float) -> Self:
         return replace(self, n_trees=int(self.n_trees * factor))
@@ -76,8 +81,8 @@ class Forest(BuiltIn):
         )
         held_out = inputs.encode(job.checkpoints.table)
         matrix = np.asfortranarray(matrix)
-        labels = link.goal(target)[:, 0] if target.is_regression else target.values
-        kind = ExtraTreeRegressor if target.is_regression else ExtraTreeClassifier
+        labels, weights = link.labels(target), target.weights
+        kind = DecisionTreeRegressor if target.is_regression else DecisionTreeClassifier
         crowding = -(-len(matrix) * target.width * self.n_trees // _MOST_LEAF_CELLS)
         random = np.random.RandomState(job.seed)
         total = np.zeros((len(held_out), target.width))
@@ -86,12 +91,17 @@ class Forest(BuiltIn):
         setup = job.allowance.spent()
         while len(trees) < self.n_trees:
             tree = kind(
+                splitter="best" if self.best_splits else "random",
+                monotonic_cst=None if job.monotone is None else inputs.directions(job.monotone),
                 max_features=self.column_share,
                 min_samples_leaf=max(self.fewest_in_leaf, crowding),
                 random_state=random,
             )
+            if self.best_splits:
+                drawn = random.randint(len(matrix), size=len(matrix))
+                weights = np.bincount(drawn, minlength=len(matrix)) * target.unit_weights
             with config_context(skip_parameter_validation=True):
-                tree.fit(matrix, labels, target.weights, check_input=False)
+                tree.fit(matrix, labels, weights, check_input=False)
             values = np.zeros((tree.tree_.node_count, target.width), np.float32)
             values[:, getattr(tree, "classes_", [0])] = tree.tree_.value[:, 0]
             total += values[tree.apply(held_out, check_input=False)]

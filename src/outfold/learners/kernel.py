@@ -14,7 +14,8 @@ from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs, fit_dense_inputs
 from outfold.columns.table import Table
 from outfold.learners import matern
-from outfold.learners.builtin import BuiltIn, Job, Link
+from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.link import Link
 
 _OVERLAP = 0.05
 _ROWS_AT_ONCE = 256

@@ -1,16 +1,18 @@
-"""Ridge and logistic regression."""
+"""Generalised linear models, with a ridge or an elastic-net penalty."""
 
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs, fit_dense_inputs
 from outfold.columns.table import Table
-from outfold.learners.builtin import BuiltIn, Job, Link
+from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.contract import Dataset
+from outfold.learners.link import Link
 
 PENALTIES = (1000.0, 100.0, 20.0, 4.0, 1.0, 0.2, 0.03, 0.003)
 _MOST_ITERATIONS = 40
@@ -43,7 +45,12 @@ class Linear(BuiltIn):
 
     n_ramps: int = 0
     most_numbers: int = 2000
+    l1_share: float = 0.0
     most_refits: ClassVar[int] = 1
+    can_be_monotone: ClassVar[bool] = True
+
+    def minimises(self, data: Dataset) -> bool:
+        return True
 
     def train(self, job: Job) -> LinearModel:
         inputs, dense = fit_dense_inputs(
@@ -54,26 +61,29 @@ class Linear(BuiltIn):
             most_numbers=self.most_numbers,
         )
         link, held_out = job.link, job.checkpoints.table
-        problem = _Problem(dense, job, link)
+        directions = None if job.monotone is None else inputs.directions(job.monotone)
+        problem = _Problem(dense, job, self.l1_share, directions)
         held_out_dense = inputs.encode(held_out)
         for position, penalty in enumerate(PENALTIES, 1):
             coefficients, intercept = problem.solve(penalty)
             scores = _product(held_out_dense, held_out.sparse, coefficients) + intercept
             if job.checkpoints.offer(position, partial(link.apply, scores)) or position == 1:
                 model = LinearModel(inputs, coefficients, intercept, link)
-            if job.checkpoints.has_stalled(2) or job.allowance.is_over():
+            # Under a heavy L1 penalty, several steps can pass with every coefficient at 0.
+            is_waiting = self.l1_share and not coefficients.any() and self.stop_at is None
+            if (job.checkpoints.has_stalled(2) and not is_waiting) or job.allowance.is_over():
                 break
         return model
 
 
 class _Problem:
-    """Penalised squared error or cross-entropy, each solution starting from the one before."""
+    """The penalised objective, each solution starting from the one before."""
 
-    def __init__(self, dense: Array, job: Job, link: Link) -> None:
+    def __init__(self, dense: Array, job: Job, l1_share: float, directions: Array | None) -> None:
+        link = self._link = job.link
         self._mean = dense.mean(axis=0)
         dense -= self._mean
         self._dense, self._sparse, self._allowance = dense, job.table.sparse, job.allowance
-        self._is_regression = link.is_regression
         # Outputs by rows, as sums over a short last axis are slow.
         self._goal = np.ascontiguousarray(link.goal(job.target).T)
         self._weights = job.target.unit_weights.astype(np.float32)
@@ -87,25 +97,44 @@ class _Problem:
         self._solution = np.zeros((len(self._curvature), job.target.width))
         if not link.is_regression:
             self._solution[-1] = np.log(job.target.baseline())
+        self._l1_share = l1_share
+        self._directions = np.zeros(self._solution.shape)
+        if directions is not None:
+            # The score of the first of two classes moves against the second's.
+            self._directions[: len(directions)] = np.outer(directions, [-1, 1][-job.target.width :])
 
     def solve(self, penalty: float) -> tuple[Array, Array]:
+        ridge = penalty * (1 - self._l1_share)
         # Scaling by the Hessian's diagonal lets L-BFGS treat rare and common inputs alike.
         scale = 1 / np.sqrt(self._curvature + penalty)
+        # An L1 penalty is smooth in a coefficient's positive and negative parts, both 0 or more.
+        is_split = self._l1_share or self._directions.any()
+        signs = np.array([1.0, -1.0] if is_split else [1.0])[:, None, None]
+        lasso = np.append(np.full(len(scale) - 1, penalty * self._l1_share), 0)[:, None] * scale
+        start, bounds = signs * self._solution / scale, None
+        if is_split:
+            start = np.maximum(start, 0)
+            bounds = Bounds(0, np.where(signs * self._directions < 0, 0, np.inf).ravel())
 
-        def objective(scaled: Array) -> tuple[float, Array]:
-            value, gradient = self._loss(scaled.reshape(self._solution.shape) * scale, penalty)
-            return value, (gradient * scale).ravel()
+        def objective(point: Array) -> tuple[float, Array]:
+            parts = point.reshape(start.shape)
+            value, gradient = self._loss((signs * parts).sum(axis=0) * scale, ridge)
+            return value + (lasso * parts).sum(), (signs * gradient * scale + lasso).ravel()
 
         def watch_clock(_: Array) -> None:
             if self._allowance.is_over():
                 raise StopIteration
 
-        start = (self._solution / scale).ravel()
-        options = {"maxiter": _MOST_ITERATIONS, "ftol": 1e-5, "maxcor": 6, "maxls": 8}
         found = minimize(
-            objective, start, jac=True, method="L-BFGS-B", callback=watch_clock, options=options
+            objective,
+            start.ravel(),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            callback=watch_clock,
+            options={"maxiter": _MOST_ITERATIONS, "ftol": 1e-5, "maxcor": 6, "maxls": 8},
         )
-        self._solution = found.x.reshape(self._solution.shape) * scale
+        self._solution = (signs * found.x.reshape(start.shape)).sum(axis=0) * scale
         coefficients = self._solution[:-1].astype(np.float32)
         return coefficients, self._solution[-1] - self._mean @ coefficients[: len(self._mean)]
 
@@ -113,9 +142,8 @@ class _Problem:
         coefficients = solution[:-1].astype(np.float32)
         scores = np.ascontiguousarray(_product(self._dense, self._sparse, coefficients).T)
         scores += solution[-1:].T.astype(np.float32)
-        if self._is_regression:
-            errors = scores - self._goal
-            losses = errors[0] ** 2 / 2
+        if self._link.is_regression:
+            losses, errors = self._link.losses_and_slopes(scores, self._goal)
         else:
             errors = softmax(scores, axis=0)
             losses = -np.log(np.maximum((errors * self._goal).sum(axis=0), 1e-30))

@@ -10,7 +10,9 @@ import numpy as np
 from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs, fit_dense_inputs
 from outfold.columns.table import Table
-from outfold.learners.builtin import BuiltIn, Job, Link
+from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.contract import Dataset
+from outfold.learners.link import Link
 from outfold.learners.optimisers import Adam, Muon
 
 _N_CHECKS = 16
@@ -68,6 +70,9 @@ class Network(BuiltIn):
     def with_effort(self, factor: float) -> Self:
         return replace(self, epochs=self.epochs * factor)
 
+    def minimises(self, data: Dataset) -> bool:
+        return True
+
     def train(self, job: Job) -> NetworkModel:
         link, checkpoints, random = job.link, job.checkpoints, np.random.default_rng(job.seed)
         inputs, matrix = fit_dense_inputs(
@@ -120,7 +125,7 @@ class _Trainer:
         job: Job,
         random: np.random.Generator,
     ) -> None:
-        self._settings, self._random, self._is_regression = settings, random, job.link.is_regression
+        self._settings, self._random, self._link = settings, random, job.link
 
         def drawn(fan_in: int, *shape: int) -> Array:
             return (random.uniform(-1, 1, shape) / np.sqrt(fan_in + 1)).astype(np.float32)
@@ -131,7 +136,7 @@ class _Trainer:
             Muon(drawn(shape[0], *shape), settings.rate, settings.decay) for shape in shapes
         ]
         self._biases = [Adam(drawn(*shape), _ADAM_RATE, settings.decay) for shape in shapes]
-        start = np.zeros(1) if self._is_regression else np.log(job.target.baseline())
+        start = np.zeros(1) if job.link.is_regression else np.log(job.target.baseline())
         self._weights.append(Adam(np.zeros((settings.width, len(start)), np.float32), _ADAM_RATE))
         self._biases.append(Adam(start.astype(np.float32), _ADAM_RATE))
         self._ones = np.ones(batch_size, np.float32)
@@ -157,7 +162,10 @@ class _Trainer:
             seen.append(values)
             values = values @ matrix
             values += self._biases[depth].values
-        errors = (values if self._is_regression else softmax(values)) - goal
+        if self._link.is_regression:
+            errors = self._link.losses_and_slopes(values, goal)[1]
+        else:
+            errors = softmax(values) - goal
         errors *= row_weights / len(errors)
         for depth in reversed(range(len(matrices))):
             self._weights[depth].gradient = seen[depth].T @ errors

@@ -7,8 +7,11 @@ import numpy as np
 
 from outfold.arrays import Array, sample_rows
 from outfold.assessment.estimate import N_PARTS, N_RESAMPLES
+from outfold.combiners.decision import N_OPTIONS
+from outfold.combiners.for_metric import smooth_metric
 from outfold.execution.tasks import Outcome, Task
-from outfold.metrics import RowMetric
+from outfold.learners.builtin import BuiltIn
+from outfold.metrics.contract import RowMetric
 from outfold.oof import OutOfFold
 from outfold.search.candidate import Candidate
 from outfold.search.depth import seconds_for_depth
@@ -20,6 +23,9 @@ from outfold.target import Target
 _MOST_CELLS_FOR_SHARES = 60_000
 # Learners aim to end this long before the deadline, so that their results arrive in time.
 _MARGIN = 0.06
+_SECONDS_TO_IMPORT = 0.5  # which a fit's first task in a process may need, on top of its limit
+_REST_PER_WEIGHING = 8  # during the race, this many times as long as the last one took
+_MOST_WAITING = 2
 
 
 class Search:
@@ -27,9 +33,9 @@ class Search:
         self._request, self._policy, self._splits, self._target = request, policy, splits, target
         self._reserve = 0.03  # for the final combiner, the estimate and any correction
         self._scoring_seconds = math.inf
+        self._rows_to_weigh: Array | None = None  # set while the shares are out of date
+        self._next_weighing = 0.0
         self.candidates = policy.candidates
-        for name, learner in request.extras.items():
-            self.candidates.append(Candidate(name, "", learner, policy.first_folds()))
 
     def _seconds_left(self) -> float:
         request = self._request
@@ -43,45 +49,58 @@ class Search:
             return True
         if self._policy.is_racing or any(each.is_busy for each in self.candidates):
             return False
+        self._weigh_if_due()
         return not self._policy.extend_member(self._seconds_left() - _MARGIN)
 
-    def next_task(self, foreign_allowed: bool) -> Task | None:
+    def next_task(self, has_process: bool) -> Task | None:
+        self._weigh_if_due()
         left = self._seconds_left() - _MARGIN
-        candidate = self._waiting_candidate(foreign_allowed)
-        if candidate is None:
-            if entrant := self._policy.start_next(left, self._seconds_owed()):
-                self.candidates.append(entrant)
-            elif not self._policy.extend_member(left):
-                return None
-            candidate = self._waiting_candidate(foreign_allowed)
+        candidate = self._waiting_candidate(has_process)
+        if candidate is None and self._add_work(left):
+            candidate = self._waiting_candidate(has_process)
         if candidate is None:
             return None
-        seconds = self._allowance(candidate, left)
+        seconds, most_seconds = self._allowance(candidate, left)
         number = candidate.waiting.popleft()
         candidate.running[number] = time.perf_counter()
-        learner = candidate.learner_for(number)
-        return Task(candidate.name, number, learner, self._splits[number], seconds)
+        learner, megabytes = candidate.learner_for(number), self._request.megabytes_per_model
+        fold = self._splits[number]
+        return Task(candidate.name, number, learner, fold, seconds, most_seconds, megabytes)
 
-    def _waiting_candidate(self, foreign_allowed: bool) -> Candidate | None:
+    def _add_work(self, left: float) -> bool:
+        # Entrants that wait for a process to start must not pile up, sized with no experience.
+        entrants = self.candidates[len(self._request.plan.given) :]
+        if sum(bool(each.waiting and not each.running) for each in entrants) >= _MOST_WAITING:
+            return False
+        if entrant := self._policy.start_next(left, self._seconds_owed()):
+            self.candidates.append(entrant)
+            return True
+        self._weigh_if_due()
+        return self._policy.extend_member(left)
+
+    def _waiting_candidate(self, has_process: bool) -> Candidate | None:
+        is_watched = self._request.megabytes_per_model < math.inf
         for each in self.candidates:
-            if not each.waiting or (each.learner.foreign and not foreign_allowed):
+            if not each.waiting or ((each.learner.foreign or is_watched) and not has_process):
                 continue
             # A refit needs what the folds learnt. An unproven user's estimator gets one core.
-            must_wait = each.waiting[0] < 0 or (each.learner.foreign and not each.fits)
+            is_unproven = not isinstance(each.learner, BuiltIn) and not each.fits
+            must_wait = is_unproven or (each.waiting[0] < 0 and max(each.running, default=-1) >= 0)
             if not (must_wait and each.running and each.state == "running"):
                 return each
         return None
 
-    def _allowance(self, candidate: Candidate, left: float) -> float:
-        """Seconds for one fold, such that the candidate's other folds can finish too."""
+    def _allowance(self, candidate: Candidate, left: float) -> tuple[float, float]:
+        """Seconds to aim for, so that its other folds can finish too, and seconds at the most."""
         turns = math.ceil(len(candidate.waiting) / self._request.cores)
-        seconds = min(
-            candidate.allowed_seconds * (1.3 if candidate.waiting[0] < 0 else 1), left / turns
-        )
-        if candidate.learner.foreign:
-            # Stopping it loses the whole candidate, so it is only stopped once that is certain.
-            return max(left / turns if not candidate.fits else left, 1.0)
-        return max(seconds, 0.02)
+        allowed = candidate.allowed_seconds * (1.3 if candidate.waiting[0] < 0 else 1)
+        seconds = max(min(allowed, left / turns), 0.02)
+        if not candidate.learner.foreign:
+            return seconds, math.inf
+        # Ending it loses the fit and the process, so it is only ended once that is certain.
+        most = max(min(left if candidate.fits else left / turns, 4 * allowed + 2), 1.0)
+        unspent = self._request.seconds_per_model - candidate.seconds
+        return seconds, min(most, unspent + _SECONDS_TO_IMPORT)
 
     def _seconds_owed(self) -> float:
         now = time.perf_counter()
@@ -97,46 +116,68 @@ class Search:
         del candidate.running[task.fold_number]
         usual_seconds = candidate.seconds_per_fold
         candidate.seconds += outcome.seconds
+        candidate.n_fits += not isinstance(result, Exception)
         if not isinstance(result, Exception):
             # No held-out rows would show that a refit with too little time is worse than its folds.
             is_rushed = task.fold_number < 0 and task.seconds < 0.8 * usual_seconds
             if not is_rushed:
                 candidate.fits[task.fold_number] = task.fold, result
-            if candidate.state == "running" and not candidate.is_busy:
-                self._finish(candidate)
+            if candidate.state == "running":
+                self._advance(candidate)
         elif candidate.state == "running":
-            state = "stopped" if isinstance(result, TimeoutError) else "failed"
+            state = "stopped" if isinstance(result, TimeoutError | MemoryError) else "failed"
             candidate.give_up(state, f"{task.describe()}: {type(result).__name__}: {result}")
             self._report(candidate)
         elif candidate.state == "finished":
             candidate.reason = f"a further fit failed: {type(result).__name__}: {result}"
 
+    def _advance(self, candidate: Candidate) -> None:
+        limit = self._request.seconds_per_model
+        if candidate.bars and not candidate.is_busy:
+            self._policy.judge(candidate)
+        if candidate.learner.foreign and candidate.waiting and candidate.seconds >= limit:
+            candidate.give_up("stopped", f"it used up its {limit:g} s")
+        if candidate.state != "running":
+            self._report(candidate)
+        elif not candidate.is_busy:
+            self._finish(candidate)
+
     def _finish(self, candidate: Candidate) -> None:
         candidate.state = "finished"
         predictions = candidate.gather(self._target)
         rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
+        target, predictions = self._target.take(rows), predictions[rows]
         start = time.perf_counter()
-        candidate.score = self._request.metric.score(self._target.take(rows), predictions[rows])
+        self._request.metric.score(target, predictions)
         self._scoring_seconds = min(self._scoring_seconds, time.perf_counter() - start)
         if self._request.is_timed:
-            self._set_reserve(self._update_shares(rows), len(rows))
-        self._report(candidate)
+            self._rows_to_weigh = rows
+        self._report(
+            candidate, smooth_metric(self._request.metric, target).score(target, predictions)
+        )
 
-    def _update_shares(self, rows: Array) -> float:
-        """Tell the policy who has weight. Returns the seconds that all these rows would take."""
-        start = time.perf_counter()
-        predictions = {each.name: each.predictions for each in self._finished()}
+    def _weigh_if_due(self) -> None:
+        """Tell the policy who has weight, and keep back the time that the final weights need."""
+        rows, start = self._rows_to_weigh, time.perf_counter()
+        if rows is None or (self._policy.is_racing and start < self._next_weighing):
+            return
+        finished = self._finished()
+        predictions = {each.name: each.predictions for each in finished}
+        families = {each.name: each.family for each in finished}
         most = max(1500, _MOST_CELLS_FOR_SHARES // self._target.width)
         sample = rows[sample_rows(len(rows), most)]
-        table = OutOfFold(predictions, {}, self._target).take(sample)
+        table = OutOfFold(predictions, {}, self._target, None, families).take(sample)
         weights = self._request.combiner.learn(table).weights_
         total = sum(weights.values()) or 1
         self._policy.shares = {name: weight / total for name, weight in weights.items()}
-        return (time.perf_counter() - start) * len(rows) / len(sample)
+        seconds = time.perf_counter() - start
+        self._rows_to_weigh, self._next_weighing = None, start + _REST_PER_WEIGHING * seconds
+        self._set_reserve(seconds * len(rows) / len(sample), len(rows))
 
     def _set_reserve(self, combining_seconds: float, n_rows: int) -> None:
-        request, n_finished = self._request, len(self._finished())
-        scorings = n_finished + (0 if isinstance(request.metric, RowMetric) else N_RESAMPLES)
+        request, metric = self._request, self._request.metric
+        scorings = 0 if isinstance(metric, RowMetric) else N_RESAMPLES
+        scorings += (N_PARTS + 1) * N_OPTIONS * metric.on_labels
         seconds = (N_PARTS + 1) * combining_seconds + scorings * self._scoring_seconds
         # Further folds will add rows, but for fewer candidates.
         seconds *= min(2, len(self._target) / n_rows)
@@ -145,9 +186,10 @@ class Search:
         )
         self._reserve = min(seconds, 0.5 * request.budget)
 
-    def _report(self, candidate: Candidate) -> None:
+    def _report(self, candidate: Candidate, score: float = math.nan) -> None:
         request = self._request
         if request.on_progress is not None:
-            seconds, metric = time.perf_counter() - request.started, request.metric.name
-            outcome = candidate.score, candidate.state, candidate.reason
+            seconds = time.perf_counter() - request.started
+            metric = smooth_metric(request.metric, self._target).name
+            outcome = score, candidate.state, candidate.reason
             request.on_progress(Progress(seconds, candidate.name, metric, *outcome))

@@ -3,7 +3,8 @@
 import math
 import statistics
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from outfold.arrays import Array
 from outfold.folds import Fold
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.contract import FoldFit, Learner
+from outfold.learners.custom import CustomLearner
 from outfold.oof import Bag, gather
 from outfold.target import Target
 
+_MOST_COLUMNS_IN_FLOAT64 = 10
 _ENOUGH_REFITS = 2
 _REFIT_OVER_ALL_FOLDS = 2.5
 
@@ -24,7 +27,7 @@ class Candidate:
 
     name: str
     family: str
-    learner: Learner
+    learner: BuiltIn | CustomLearner
     waiting: deque[int]
     expected_seconds: float = 0.0  # per fold
     allowed_seconds: float = math.inf
@@ -34,7 +37,10 @@ class Candidate:
     fits: dict[int, tuple[Fold, FoldFit]] = field(default_factory=dict)
     seconds: float = 0.0
     predictions: Array = field(default_factory=lambda: np.empty(0))
-    score: float = math.nan
+    n_fits: int = 0
+    is_trial: bool = False
+    bars: dict[int, float] = field(default_factory=dict)  # a trial's rungs ahead, and loss to beat
+    held_back: list[int] = field(default_factory=list)
     asked: set[int] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -43,6 +49,25 @@ class Candidate:
     def ask(self, fold_number: int) -> None:
         self.asked.add(fold_number)
         self.waiting.append(fold_number)
+
+    def hold_back(self, rung: int) -> None:
+        """Run only the first `rung` folds for now."""
+        self.held_back, self.waiting = list(self.waiting), deque()
+        self.release(rung)
+
+    def release(self, rung: int | None) -> None:
+        """Go on to `rung` folds, or with None to everything that was held back."""
+        while self.held_back and (rung is None or 0 <= self.held_back[0] < rung):
+            self.waiting.append(self.held_back.pop(0))
+
+    def settings(self) -> dict[str, Any]:
+        learner = self.learner
+        if isinstance(learner, BuiltIn):
+            return asdict(learner)
+        own = learner.learner.estimator.get_params().items()
+        return {key.removeprefix(learner.prefix): value for key, value in own} | {
+            **learner.settings
+        }
 
     @property
     def next_fold(self) -> int:
@@ -66,11 +91,22 @@ class Candidate:
 
     @property
     def seconds_per_fold(self) -> float:
-        return self.seconds / len(self.fits) if self.fits else self.expected_seconds
+        return self.seconds / self.n_fits if self.n_fits else self.expected_seconds
+
+    @property
+    def seconds_promised(self) -> float:
+        """What it has taken, and what the fits that it was asked for will take."""
+        return self.seconds + (len(self.waiting) + len(self.running)) * self.seconds_per_fold
 
     def give_up(self, state: str, reason: str) -> None:
         self.state, self.reason = state, reason
         self.waiting.clear()
+
+    def drop(self, reason: str) -> None:
+        """A long search drops thousands, so their models are freed."""
+        self.give_up("dropped", reason)
+        self.predictions = np.empty(0)
+        self.fits = {n: (fold, replace(fit, model=Bag([]))) for n, (fold, fit) in self.fits.items()}
 
     def learnt(self, key: str) -> float:
         """The median of something that the fold fits noted, and always one of their values."""
@@ -84,7 +120,8 @@ class Candidate:
         return learner.for_refit(self.learnt("best")) if fold_number < 0 else learner
 
     def gather(self, target: Target) -> Array:
-        self.predictions = gather(self._fold_fits(), target)
+        dtype = float if target.width <= _MOST_COLUMNS_IN_FLOAT64 else np.float32
+        self.predictions = gather(self._fold_fits(), target, dtype)
         return self.predictions
 
     def bag(self) -> Bag:

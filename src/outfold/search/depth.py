@@ -16,7 +16,7 @@ from outfold.combiners.pool import Pool
 from outfold.folds import Fold, deal_rows
 from outfold.learners.boosting import Boosting
 from outfold.learners.contract import Allowance, Dataset
-from outfold.metrics import default_metric
+from outfold.metrics.lookup import default_metric
 from outfold.oof import Bag
 from outfold.target import Target
 

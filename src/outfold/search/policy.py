@@ -1,7 +1,8 @@
 """What to fit next.
 
-A timed search first races candidates on a few folds, in order of expected gain per second. It
-then spends the rest on those that earned weight: refits on all rows, and further folds.
+A timed search first races the portfolio on a few folds, in order of expected gain per second, and
+then trials of tuned settings. It spends the rest on those that earned weight: refits on all rows,
+and further folds.
 """
 
 import math
@@ -12,11 +13,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from outfold.learners.builtin import BuiltIn
 from outfold.search.candidate import Candidate
-from outfold.search.portfolio import PORTFOLIO, Entry
-from outfold.search.request import Request
+from outfold.search.portfolio import Entry
+from outfold.search.request import Given, Request
 from outfold.search.sizing import Shape, Sized, fit_into, learn_from
-from outfold.search.splits import Splits
+from outfold.search.splits import Splits, informative_rows
+from outfold.search.tuning import Arm, Tuner
+from outfold.target import Target
 
 # Held-out rows: the fewest for a race, enough for one, and enough for the final weights.
 _FEWEST_RACE_ROWS = 300
@@ -27,45 +31,51 @@ LEAST_SHARE_OF_BLEND = 0.04
 _LEAST_COMPLETENESS = 0.3
 _LEAST_GAIN = 0.035
 _OVERRUN = 1.4
+_TRIAL_SHARE = 0.06  # of the race's time
+_SHORTEST_BUDGET_TO_TUNE = 15  # unasked
+_FITS_AFTER_THE_RACE = 2  # that a candidate's own time limit leaves room for
 
 
 class Policy:
     """The agenda keeps `candidates`, and their `shares` of the blend, up to date."""
 
-    def __init__(self, request: Request, splits: Splits, shape: Shape, evidence_rows: int) -> None:
+    def __init__(self, request: Request, splits: Splits, shape: Shape, target: Target) -> None:
         self._request, self._splits, self._shape = request, splits, shape
-        self._untried = [
-            entry for entry in PORTFOLIO if entry.family in request.families and entry.suits(shape)
-        ]
+        self._untried = [entry for entry in request.plan.entries if entry.suits(shape)]
         self._n_started = 0
         # With few entrants, each may take more than its usual share.
         usual = sum(entry.share for entry in self._untried[: request.max_models])
         self._generosity = 1 / min(usual or 1, 1)
         self.candidates: list[Candidate] = []
         self.shares: dict[str, float] = {}
-        self._evidence_rows = max(evidence_rows, 1)
+        self._evidence_rows = max(informative_rows(target), 1)
         self.n_folds = self._count_race_folds()
         self._most_folds = min(self._folds_holding_out(_WEIGHING_ROWS), splits.count)
         self._race_share = self._choose_race_share()
+        self.tuner = Tuner(request, splits, self.n_folds, target)
+        if request.plan.is_default and request.budget < _SHORTEST_BUDGET_TO_TUNE:
+            self.tuner.arms.clear()
+        self.candidates += map(self._as_given, request.plan.given)
 
     @property
     def is_racing(self) -> bool:
-        return bool(self._untried)
+        return bool(self._untried or self.tuner.arms)
 
     def _folds_holding_out(self, rows: int) -> int:
         return math.ceil(rows * self._splits.count / self._evidence_rows)
 
     def _count_race_folds(self) -> int:
-        splits = self._splits
+        splits, request = self._splits, self._request
         if not splits.is_automatic:
             return splits.count
-        if not self._request.is_timed:
+        fewest = self._folds_holding_out(_FEWEST_RACE_ROWS)
+        if request.plan.n_folds is not None:
+            return min(max(request.plan.n_folds, fewest), splits.count)
+        if not request.is_timed:
             return splits.count if splits.count <= 5 else 1
         wanted = self._folds_holding_out(_RACE_ROWS)
-        first = [self._size(entry, math.inf) for entry in self._untried[:6]]
-        per_fold = sum(sized.seconds for sized in first)
-        affordable = 0.8 * self._request.cores * self._request.budget / max(per_fold, 1e-3)
-        fewest = self._folds_holding_out(_FEWEST_RACE_ROWS)
+        per_fold = sum(self._size(entry, math.inf).seconds for entry in self._untried[:6])
+        affordable = 0.8 * request.cores * request.budget / max(per_fold, 1e-3)
         return int(np.clip(max(min(wanted, affordable), fewest), 1, splits.count))
 
     def _choose_race_share(self) -> float:
@@ -81,63 +91,152 @@ class Policy:
         request = self._request
         if request.is_timed:
             return request.budget
-        sized = [self._size(entry, math.inf) for entry in self._untried[: request.max_models]]
-        return sum(each.seconds for each in sized) * self.n_folds / request.cores
+        entries = self._untried[: request.max_models] + [
+            Entry(each.name, each.family, each.learner, 0, 0)
+            for each in request.plan.given
+            if isinstance(each.learner, BuiltIn)
+        ]
+        seconds = sum(self._size(entry, math.inf).seconds for entry in entries)
+        seconds *= max(1, (request.max_models or 0) / max(len(entries), 1))
+        return seconds * self.n_folds / request.cores
 
-    def first_folds(self) -> deque[int]:
-        """A candidate's folds, and its refit if there will be no later stage for that."""
-        with_refit = self._splits.ordered or not self._request.is_timed
-        return deque([*range(self.n_folds), *[-1] * with_refit])
+    def _first_folds(self, refits: int = 1) -> deque[int]:
+        """A candidate's folds, and its refits if there will be no later stage for them."""
+        with_refits = self._splits.ordered or not self._request.is_timed
+        return deque([*range(self.n_folds), *range(-1, -1 - refits * with_refits, -1)])
+
+    @property
+    def _longest_fit(self) -> float:
+        return self._request.seconds_per_model / (self.n_folds + _FITS_AFTER_THE_RACE)
+
+    def _as_given(self, given: Given) -> Candidate:
+        learner = given.learner
+        if isinstance(learner, BuiltIn):
+            # The table may be far larger than the recipe's, and some learners' memory is bounded.
+            fits = self._size(Entry(given.name, given.family, learner, 0, 0), math.inf).learner
+            limits = [each for each in (learner.most_rows, fits.most_rows) if each is not None]
+            learner = replace(learner, most_rows=min(limits, default=None))
+        return Candidate(given.name, given.family, learner, self._first_folds(given.refits))
 
     def start_next(self, seconds_left: float, seconds_owed: float) -> Candidate | None:
         """The next entrant of the race. `seconds_owed` is core time promised to earlier ones."""
-        request = self._request
-        if self._n_started == request.max_models:
+        if self._n_started == self._request.max_models:
             self._untried.clear()
+            self.tuner.arms.clear()
+        available = self._seconds_available(seconds_left, seconds_owed)
+        entrant = self._next_entry(available) or self._next_trial(available)
+        self._n_started += entrant is not None
+        return entrant
+
+    def _seconds_available(self, left: float, owed: float) -> float:
+        """The most that each fit of one more entrant can have."""
+        request, n_fits = self._request, len(self._first_folds())
+        if not request.is_timed:
+            return self._longest_fit
+        spare = (left - (1 - self._race_share) * request.budget) * request.cores - owed
+        wall = left * self._race_share / math.ceil(n_fits / request.cores)
+        return min(spare / n_fits, wall, self._longest_fit)
+
+    def _seconds_for(self, share_of_race: float) -> float:
+        request = self._request
+        for_race = self._race_share * request.budget * request.cores
+        return share_of_race * for_race / len(self._first_folds())
+
+    def _enter(self, entry: Entry, sized: Sized, seconds: float) -> Candidate:
+        seed = zlib.crc32(f"{self._request.seed} {entry.name}".encode()) >> 2
+        learner, allowed = replace(sized.learner, seed=seed), seconds * _OVERRUN
+        allowed = min(allowed, 1.1 * self._longest_fit)
+        return Candidate(
+            entry.name, entry.family, learner, self._first_folds(), sized.seconds, allowed
+        )
+
+    def _next_entry(self, available: float) -> Candidate | None:
         if not self._untried:
             return None
         if self._request.is_timed:
-            choice = self._best_per_second(seconds_left, seconds_owed)
+            choice = self._best_per_second(available)
         else:
-            choice = self._untried[0], self._size(self._untried[0], math.inf), math.inf
+            choice = self._untried[0], self._size(self._untried[0], available), available
         if choice is None:
             self._untried.clear()
             return None
-        entry, sized, seconds = choice
-        self._untried.remove(entry)
-        self._n_started += 1
-        learner = replace(
-            sized.learner, seed=zlib.crc32(f"{request.seed} {entry.name}".encode()) >> 2
-        )
-        return Candidate(
-            entry.name, entry.family, learner, self.first_folds(), sized.seconds, seconds * _OVERRUN
-        )
+        self._untried.remove(choice[0])
+        return self._enter(*choice)
 
-    def _best_per_second(self, left: float, owed: float) -> tuple[Entry, Sized, float] | None:
-        request, n_fits = self._request, len(self.first_folds())
-        for_race = self._race_share * request.budget * request.cores
-        spare = (left - (1 - self._race_share) * request.budget) * request.cores - owed
-        wall = left * self._race_share / math.ceil(n_fits / request.cores)
+    def _best_per_second(self, available: float) -> tuple[Entry, Sized, float] | None:
+        turns = math.ceil(len(self._first_folds()) / self._request.cores)
         has_model = any(
-            each.family and each.state in ("running", "finished") for each in self.candidates
+            isinstance(each.learner, BuiltIn) and each.state in ("running", "finished")
+            for each in self.candidates
         )
         best, best_value = None, 0.0
         for entry in self._untried:
             evidence = self._evidence(entry.family)
             share = self._generosity * entry.share * min(max(evidence, 0.5), 1.3)
-            seconds = max(min(share * for_race / n_fits, spare / n_fits, wall), 1e-3)
+            seconds = max(min(self._seconds_for(share), available), 1e-3)
             if not has_model and entry.family == "linear" and share < 0.1:
-                seconds = min(seconds, _FIRST_MODEL_SECONDS / math.ceil(n_fits / request.cores))
+                seconds = min(seconds, _FIRST_MODEL_SECONDS / turns)
             sized = self._size(entry, seconds)
             if not has_model:
                 return entry, sized, max(seconds, sized.seconds, 0.02)
-            if sized.seconds > 1.3 * seconds or sized.completeness < _LEAST_COMPLETENESS:
-                continue
             gain = entry.promise * evidence * sized.completeness
-            value = gain / math.sqrt(sized.seconds * n_fits + 0.1 * for_race)
-            if gain >= _LEAST_GAIN and value > best_value:
+            value = gain / math.sqrt(sized.seconds + self._seconds_for(0.1))
+            if _is_affordable(sized, seconds) and gain >= _LEAST_GAIN and value > best_value:
                 best, best_value = (entry, sized, seconds), value
         return best
+
+    def _next_trial(self, available: float) -> Candidate | None:
+        tuner = self.tuner
+        if available <= 0:
+            tuner.arms.clear()
+        members = {name for name, share in self.shares.items() if share >= LEAST_SHARE_OF_BLEND}
+        if self._untried or not tuner.arms or not tuner.catch_up(self.candidates, members):
+            return None
+        while tuner.arms:
+            arm = max(tuner.arms.values(), key=self._claim)
+            if trial := self._try(arm, available):
+                trial.is_trial, trial.bars = True, tuner.bars(arm)
+                trial.hold_back(tuner.rungs[0])
+                arm.trials.append(trial)
+                return trial
+            tuner.arms.pop(arm.family.name, None)
+        return None
+
+    def _claim(self, arm: Arm) -> float:
+        """Families share the tuning in proportion to their promise and their weight so far."""
+        spent: float = len(arm.trials) + 1
+        if self._request.is_timed:
+            spent = sum(max(each.seconds, each.expected_seconds) for each in arm.trials)
+            spent += self._seconds_for(_TRIAL_SHARE / 2)
+        return arm.family.promise * self._evidence(arm.family.name) / spent
+
+    def _try(self, arm: Arm, available: float) -> Candidate | None:
+        family, seconds = arm.family, min(self._seconds_for(_TRIAL_SHARE), available)
+        usual = 0.0
+        if isinstance(family.learner, BuiltIn):
+            entry = Entry(family.name, family.name, family.learner, 0, 0)
+            if not _is_affordable(self._size(entry, seconds), seconds):
+                return None
+        elif self._request.is_timed:
+            usual = min(
+                each.seconds_per_fold for each in self.candidates if each.family == family.name
+            )
+        if usual > available or (asked := self.tuner.ask(arm)) is None:
+            return None
+        name, learner = asked
+        if not isinstance(learner, BuiltIn):
+            return Candidate(name, family.name, learner, self._first_folds(), usual)
+        entry = Entry(name, family.name, learner, 0, 0)
+        return self._enter(entry, self._size(entry, seconds), seconds)
+
+    def judge(self, trial: Candidate) -> None:
+        """A trial has the folds of its next rung: drop it, or let it go on."""
+        rung = min(trial.bars)
+        if self.tuner.loss(trial, rung) > trial.bars.pop(rung):
+            folds = "fold" if rung == 1 else f"{rung} folds"
+            trial.drop(f"it was behind its family's better trials on the first {folds}")
+        else:
+            trial.release(min(trial.bars, default=None))
 
     def _evidence(self, family: str) -> float:
         """How much more or less than usual to expect of a family, from its weight so far."""
@@ -153,7 +252,7 @@ class Policy:
         fitted = [
             each for each in self.candidates if each.family == entry.family and each.has_fold_fits
         ]
-        experience = learn_from(fitted if self._request.is_timed else [], self._shape)
+        experience = learn_from(fitted[-12:] if self._request.is_timed else [], self._shape)
         return fit_into(entry.learner, self._shape, seconds, experience)
 
     def extend_member(self, seconds_left: float) -> bool:
@@ -163,9 +262,11 @@ class Policy:
         options = [
             (stage, -self.shares[member.name], number, member)
             for member in self.candidates
-            if member.state == "finished" and self.shares[member.name] >= LEAST_SHARE_OF_BLEND
+            if member.state == "finished"
+            and self.shares.get(member.name, 0) >= LEAST_SHARE_OF_BLEND
             for stage, number in self._further_fits(member)
-            if member.seconds_per_fold * (1.25 if number < 0 else 1.1) < seconds_left
+            if member.seconds_per_fold * (1.25 if number < 0 else 1.1)
+            < min(seconds_left, self._request.seconds_per_model - member.seconds_promised)
         ]
         if not options:
             return False
@@ -177,5 +278,9 @@ class Policy:
         """Fold numbers by stage: two refits, folds that sharpen the weights, then more refits."""
         if member.refits_asked < member.most_refits:
             yield member.refits_asked, -1 - member.refits_asked
-        if member.next_fold < self._most_folds:
+        if member.next_fold < self._most_folds and not self._request.keeps_everyone:
             yield 1 + member.next_fold / self._most_folds, member.next_fold
+
+
+def _is_affordable(sized: Sized, seconds: float) -> bool:
+    return sized.seconds <= 1.3 * seconds and sized.completeness >= _LEAST_COMPLETENESS

@@ -1,12 +1,15 @@
 """What a search is asked to do, and what it tells while it runs."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from outfold.combiners.pool import Combiner
-from outfold.learners.contract import Learner
-from outfold.metrics import Metric
+from outfold.learners.builtin import BuiltIn
+from outfold.learners.custom import CustomLearner
+from outfold.metrics.contract import Metric
+from outfold.search.families import Family
+from outfold.search.portfolio import Entry
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,37 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Given:
+    """A candidate that is fitted as it is: the user's own, or a member of a recipe."""
+
+    name: str
+    family: str
+    learner: BuiltIn | CustomLearner
+    refits: int = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What may be fitted, in this order."""
+
+    given: Sequence[Given] = ()
+    entries: Sequence[Entry] = ()
+    tuned: Sequence[Family] = ()
+    is_default: bool = False  # the user chose neither families nor estimators
+    n_folds: int | None = None
+
+
+@dataclass(frozen=True)
 class Request:
     started: float
     budget: float  # infinite for an untimed search, in which no decision reads a clock
     metric: Metric
     combiner: Combiner
-    families: set[str]
+    plan: Plan
     max_models: int | None
-    extras: Mapping[str, Learner]
+    seconds_per_model: float
+    megabytes_per_model: float
+    keeps_everyone: bool  # the combiner must see every candidate, so none gets further folds
     cores: int
     seed: int
     on_progress: Callable[[Progress], None] | None = None

@@ -1,13 +1,12 @@
 """Run a search from start to end, and collect what it found."""
 
+import math
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from outfold.arrays import Array
-from outfold.columns.table import Table
 from outfold.execution.local import LocalExecutor
 from outfold.folds import Fold
 from outfold.learners.contract import Dataset
@@ -17,91 +16,122 @@ from outfold.search.candidate import Candidate
 from outfold.search.policy import LEAST_SHARE_OF_BLEND, Policy
 from outfold.search.request import Request
 from outfold.search.sizing import Shape
-from outfold.search.splits import Splits, informative_rows
-from outfold.target import Target
+from outfold.search.splits import Splits
 
 # A process ends threads' contention for the GIL, but costs seconds to start and a copy of the data.
 _SECONDS_WORTH_A_PROCESS = 15
 _MOST_BYTES_TO_COPY = 50_000_000
+_MOST_CLASSES_WORTH_A_PROCESS = 30  # with more, the time goes to large arrays, outside the GIL
+_LEAST_PART_OF_A_BAG = 1 / 3
 
 
 @dataclass
 class Found:
     candidates: list[Candidate]
-    predictions: dict[str, Array]  # of every candidate that has some
-    table: OutOfFold  # of those that may become members
+    everyone: OutOfFold  # every finished candidate
+    contenders: OutOfFold  # those that the default blend weighs, often on more rows
     bags: dict[str, Bag]
+    steering: Array | None  # a mask of the rows that chose among trials
+    n_folds: int
     first_fold: Fold
     first_predictions: dict[str, Array]  # for its held-out rows, from that fold alone
 
 
-def run_search(request: Request, table: Table, target: Target, cv: Any, X: Any) -> Found:
-    """`table` holds only the rows of positive weight; `target` and `X` hold all."""
-    splits = Splits(cv, X, target, request.seed)
-    if len(table) < len(target):
-        target = target.take(np.flatnonzero(target.present))
-    rows = len(splits[splits.count - 1].train)
-    policy = Policy(request, splits, Shape.of(table, rows, target), informative_rows(target))
+def run_search(request: Request, data: Dataset, splits: Splits) -> Found:
+    table, target = data.features, data.target
+    shape = Shape.of(table, len(splits[splits.count - 1].train), target)
+    policy = Policy(request, splits, shape, target)
     search = Search(request, policy, splits, target)
     executor = LocalExecutor(
         request.cores,
-        processes=_count_processes(request, table, policy.expected_seconds()),
+        processes=_count_processes(request, data, policy.expected_seconds()),
         modules=[__name__],
         supervise=True,
     )
     reason = "the time ran out"
     try:
-        executor.run(Dataset(table, target), search)
+        executor.run(data, search)
     except KeyboardInterrupt:
         if not any(each.state == "finished" for each in search.candidates):
             raise
         reason = "the search was interrupted"
         warnings.warn("The search was interrupted. The best stack so far is kept.", stacklevel=3)
     for each in search.candidates:
-        if each.state == "running" and each.fits.keys() >= set(range(policy.n_folds)):
+        is_whole = each.fits.keys() >= set(range(policy.n_folds)) and not each.bars
+        if each.state in ("running", "stopped") and is_whole:
             each.state = "finished"  # only its refit is missing
         elif each.state == "running":
             each.give_up("stopped", reason)
-    return _collect(search.candidates, policy.shares, target, splits, request)
+    return _collect(policy, data, splits, request)
 
 
-def _count_processes(request: Request, table: Table, seconds: float) -> int:
-    is_long = seconds >= _SECONDS_WORTH_A_PROCESS
+def _count_processes(request: Request, data: Dataset, seconds: float) -> int:
+    table, plan = data.features, request.plan
     is_small = table.numbers.nbytes + table.codes.nbytes <= _MOST_BYTES_TO_COPY
-    if request.extras:
+    if request.megabytes_per_model < math.inf:
+        return request.cores
+    has_foreign_entry = not plan.is_default and any(each.learner.foreign for each in plan.entries)
+    if has_foreign_entry or any(each.learner.foreign for each in plan.given):
         return request.cores if is_small else 1
-    return request.cores - 1 if is_long and is_small else 0
+    is_worth_it = seconds >= _SECONDS_WORTH_A_PROCESS and is_small
+    return (
+        request.cores - 1
+        if is_worth_it and data.target.width <= _MOST_CLASSES_WORTH_A_PROCESS
+        else 0
+    )
 
 
-def _collect(
-    candidates: list[Candidate],
-    shares: dict[str, float],
-    target: Target,
-    splits: Splits,
-    request: Request,
-) -> Found:
+def _collect(policy: Policy, data: Dataset, splits: Splits, request: Request) -> Found:
+    candidates, target = policy.candidates, data.target
     finished = [each for each in candidates if each.state == "finished"]
     if not finished:
         causes = "".join(f"\n  {each.name}: {each.reason}" for each in candidates)
         raise ValueError(f"Every candidate failed:{causes}")
     predictions = {each.name: each.gather(target) for each in finished}
-    everyone = OutOfFold(
-        predictions, dict.fromkeys(predictions, "predict_proba"), target, splits.times
-    )
-    # Scores are comparable only on the same rows.
-    common = everyone.usable()
-    for each in finished:
-        each.score = request.metric.score(common.target, common.predictions[each.name])
+    families = {each.name: each.family for each in candidates}
+    methods = dict.fromkeys(families, "predict_proba")
+    everyone = OutOfFold(predictions, methods, target, splits.times, families).only(predictions)
 
     # Those that were given further folds can be weighed on more rows, without the rest.
     covered = {name: int((~np.isnan(values[:, 0])).sum()) for name, values in predictions.items()}
     needed = min(
-        [covered[name] for name in covered if shares.get(name, 1) >= LEAST_SHARE_OF_BLEND]
+        [covered[name] for name in covered if policy.shares.get(name, 1) >= LEAST_SHARE_OF_BLEND]
         or covered.values()
     )
     for each in finished:
         if covered[each.name] < needed:
-            each.give_up("dropped", "it added little on the first folds")
-    bags = {each.name: each.bag() for each in finished if each.state == "finished"}
-    first = {each.name: each.fits[0][1].held_out for each in finished}
-    return Found(candidates, predictions, everyone.only(bags), bags, splits[0], first)
+            each.reason = each.reason or "it added little on the first folds"
+    contenders = everyone.only(name for name in covered if covered[name] >= needed)
+    partial = {} if request.plan.n_folds else _partial_bags(candidates, contenders)
+    contenders = replace(contenders, predictions=contenders.predictions | partial, methods=methods)
+
+    usable = [each for each in candidates if each.name in predictions or each.name in partial]
+    return Found(
+        candidates,
+        everyone,
+        contenders.only(contenders.predictions),
+        {each.name: each.bag() for each in usable},
+        policy.tuner.steering if any(each.is_trial for each in usable) else None,
+        policy.n_folds,
+        splits[0],
+        {each.name: each.fits[0][1].held_out for each in usable},
+    )
+
+
+def _partial_bags(candidates: list[Candidate], table: OutOfFold) -> dict[str, Array]:
+    """Predictions of those that were stopped with some of their folds, so that those still count.
+
+    Their other rows get the plain mean of the finished candidates. It was fitted to nothing, and
+    adds nothing to those candidates, so the weight is earned on the real rows.
+    """
+    rows, partial = table.usable_rows(), {}
+    for each in candidates:
+        if each.state == "stopped" and 0 in each.fits and not each.bars and not table.ordered:
+            predictions = each.gather(table.target)
+            is_missing = np.isnan(predictions[:, 0])
+            if 1 - is_missing[rows].mean() >= _LEAST_PART_OF_A_BAG:
+                others = [values[is_missing] for values in table.predictions.values()]
+                predictions[is_missing] = np.mean(others, axis=0)
+                partial[each.name] = predictions
+                each.reason += f"; its {len(each.fits)} finished folds may still earn weight"
+    return partial

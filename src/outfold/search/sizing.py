@@ -13,19 +13,26 @@ import numpy as np
 
 from outfold.columns.generated import repeating_numbers
 from outfold.columns.table import Table
+from outfold.learners import classic
 from outfold.learners.boosting import Boosting
 from outfold.learners.builtin import BuiltIn
+from outfold.learners.catboost_trees import CatBoost
 from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import Linear
 from outfold.learners.network import Network
+from outfold.learners.xgboost_trees import XGBoost
 from outfold.search.candidate import Candidate
 from outfold.target import Target
 
 _FEWEST_ROWS = 500
 _MOST_CELLS = 8e7
 _MOST_EFFORT = 3.5
+_LONGEST_BLIND_FIT = 200
 _HIGHEST_RATE = 0.25  # past it, boosting does better on fewer rows
+_MOST_TREES = 6000  # unless that leaves many classes too few rounds
+# Beside LightGBM: a further fixed cost of a round, its cost per row, and the rounds needed.
+_OTHER_BOOSTERS = {XGBoost: (1e-4, 1.3, 1.0), CatBoost: (3e-4, 1.3, 3.0)}
 
 
 @dataclass(frozen=True)
@@ -108,6 +115,7 @@ def _(learner: Linear, shape: Shape, seconds: float, experience: Experience) -> 
     per_row = (inputs + 8 * shape.sparse_per_row) * (
         1 + 0.2 * shape.width
     ) * 4e-8 + shape.width * 2e-6
+    per_row *= 3 if learner.l1_share else 1
     rows = _affordable_rows(shape, seconds, per_row)
     sized = replace(learner, most_rows=_limit(rows, shape))
     return Sized(sized, 0.008 + rows * per_row, _enough(rows, shape, 50_000) ** 0.2)
@@ -115,7 +123,7 @@ def _(learner: Linear, shape: Shape, seconds: float, experience: Experience) -> 
 
 @_size.register
 def _(learner: Forest, shape: Shape, seconds: float, experience: Experience) -> Sized:
-    inputs = shape.dense_inputs(200, 8) * learner.column_share
+    inputs = shape.dense_inputs(200, 8) * learner.column_share * (4 if learner.best_splits else 1)
     per_row = math.log2(shape.rows + 1) * (inputs * 6e-9 + 9e-8 + shape.outputs * 4e-9)
     rows = _affordable_rows(shape, seconds / 20, per_row)
     per_tree = 4e-4 + rows * per_row
@@ -173,12 +181,35 @@ def _(learner: Boosting, shape: Shape, seconds: float, experience: Experience) -
     fewest_rounds = min(150, path / _HIGHEST_RATE + 10)
     rows = _affordable_rows(shape, seconds, setup_per_row + fewest_rounds * round_per_row)
     setup, per_round = 0.005 + rows * setup_per_row, per_round + rows * round_per_row
-    rounds = min(max((seconds - setup) / per_round, 10), learner.most_rounds)
+    most_rounds = min(learner.most_rounds, max(_MOST_TREES // shape.outputs, 400))
+    rounds = min(max((seconds - setup) / per_round, 10), most_rounds)
     rate = min(max(learner.rate, path / rounds), _HIGHEST_RATE)
-    sized = replace(learner, rate=rate, most_rows=_limit(rows, shape))
+    sized = replace(learner, rate=rate, most_rounds=most_rounds, most_rows=_limit(rows, shape))
     needed = (1.1 * path + 1) / rate + 10
     completeness = (_enough(rows, shape, 500_000) * min(1, rounds * rate / path) ** 0.5) ** 0.5
     return Sized(sized, setup + min(rounds, needed) * per_round, completeness)
+
+
+@_size.register
+def _(learner: classic.Classic, shape: Shape, seconds: float, experience: Experience) -> Sized:
+    encoded = shape.dense_inputs(classic.MOST_NUMBERS, classic.MOST_LEVELS[learner.encoding])
+    factors = min(encoded, 2 + learner.feature_share * classic.MOST_POLYNOMIAL_INPUTS)
+    inputs = {
+        "selected": max(1, learner.feature_share * encoded),
+        "kernel": learner.feature_share * classic.MOST_LANDMARKS,
+        "polynomial": factors * (factors + 3) / 2,
+    }.get(learner.features, encoded)
+
+    def cost(rows: int) -> float:
+        preparing = 0.01 + rows * (encoded * 2e-7 + inputs * (2e-8 + inputs * 5e-11))
+        return preparing + learner.fit_seconds(rows, inputs, shape.outputs)
+
+    rows = min(shape.rows, int(_MOST_CELLS / 4 / max(inputs, encoded)))
+    # These fits cannot watch a clock, so even an untimed one is held to a few minutes.
+    while rows > _FEWEST_ROWS and cost(rows) > min(seconds, _LONGEST_BLIND_FIT):
+        rows = int(rows * 0.8)
+    sized = replace(learner, most_rows=_limit(rows, shape))
+    return Sized(sized, cost(rows), _enough(rows, shape, 20_000) ** 0.5)
 
 
 def _boosting_costs(learner: Boosting, shape: Shape) -> tuple[float, float, float]:
@@ -196,12 +227,14 @@ def _boosting_costs(learner: Boosting, shape: Shape) -> tuple[float, float, floa
     per_row = math.log2(leaves) * (7e-9 + (used + min(used, 20)) * 5.5e-10)
     per_row += 3.5e-8 * (shape.width > 1)
     setup = columns * 7e-8 + encoded * 2e-7 + (3e-6 if learner.crosses or learner.arithmetic else 0)
-    return setup, shape.outputs * per_tree, shape.outputs * per_row
+    overhead, factor, _ = _OTHER_BOOSTERS.get(type(learner), (0, 1, 1))
+    return setup, overhead + shape.outputs * per_tree * factor, shape.outputs * per_row * factor
 
 
 def _path_factor(learner: Boosting) -> float:
     """How much further than the default settings these must boost."""
-    return float((31 / learner.leaves) ** 0.7 * (2 if learner.random_splits else 1))
+    factor = _OTHER_BOOSTERS.get(type(learner), (0, 1, 1))[2] * (2 if learner.random_splits else 1)
+    return float((31 / learner.leaves) ** 0.7 * factor)
 
 
 def learn_from(fitted: list[Candidate], shape: Shape) -> Experience:
@@ -216,7 +249,7 @@ def learn_from(fitted: list[Candidate], shape: Shape) -> Experience:
             was_cut_short = each.learnt("best") > each.learnt("rounds") - 10
             path = each.learnt("best") * learner.rate * (1.5 if was_cut_short else 1)
             paths.append(max(path / _path_factor(learner), 2))
-        else:
+        elif each.expected_seconds:
             ratios.append(each.seconds_per_fold / each.expected_seconds)
     if not ratios:
         return Experience()

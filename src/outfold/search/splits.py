@@ -1,11 +1,9 @@
 """The folds of a search: the user's own, or shuffled ones that suit the table's size."""
 
-from typing import Any
-
 import numpy as np
 
 from outfold.arrays import Array
-from outfold.folds import Fold, deal_rows, in_time_order, make_folds, refit_fold
+from outfold.folds import Fold, deal_rows, in_time_order, refit_fold
 from outfold.target import Target
 
 _N_FOLDS = 5
@@ -15,25 +13,32 @@ _LARGE_TABLE_FOLDS = 15
 
 
 class Splits:
-    """Folds by number, over the rows of positive weight. A number below 0 is a refit on all."""
+    """Folds by number, over the rows of positive weight. A number below 0 is a refit.
 
-    def __init__(self, cv: Any, X: Any, target: Target, seed: int) -> None:
+    Without `folds` they are automatic. Refits use the first `n_training` rows, or else all.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        seed: int,
+        folds: list[Fold] | None = None,
+        times: Array | None = None,
+        n_training: int | None = None,
+    ) -> None:
         present = target.present
         self._target = target.take(np.flatnonzero(present))
-        self._given: list[Fold] = []
-        self.times: Array | None = None
-        self.is_automatic = isinstance(cv, str) and cv == "auto"
-        if self.is_automatic:
+        self._n_training = int(present[:n_training].sum())
+        self.times = None if times is None else times[present]
+        self.is_automatic = folds is None
+        if folds is None:
             self.count = _count_folds(self._target)
             self._parts = deal_rows(self._target, max(self.count, 1), seed)
         else:
             position = np.cumsum(present) - 1
-            folds, times = make_folds(cv, X, target, seed)
-            folds = [fold.restricted_to(present) for fold in folds]
-            self.times = None if times is None else times[present]
             self._given = [
                 Fold(position[fold.train], position[fold.held_out], fold.ordered)
-                for fold in folds
+                for fold in (fold.restricted_to(present) for fold in folds)
                 if len(fold.train) and len(fold.held_out)
             ]
             self.count = len(self._given)
@@ -43,7 +48,7 @@ class Splits:
 
     def __getitem__(self, number: int) -> Fold:
         if number < 0:
-            return refit_fold(in_time_order(np.arange(len(self._target)), self.times), self.ordered)
+            return refit_fold(in_time_order(np.arange(self._n_training), self.times), self.ordered)
         if not self.is_automatic:
             return self._given[number]
         is_held_out = self._parts == number

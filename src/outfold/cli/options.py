@@ -1,0 +1,68 @@
+"""Arguments and options that several commands share, or that are too long to read in place."""
+
+import enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class TaskName(enum.StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
+class CombinerName(enum.StrEnum):
+    all = "all"
+    best_of_family = "best-of-family"
+    greedy = "greedy"
+
+
+def _column(purpose: str) -> object:
+    return Option(metavar="COLUMN", help=purpose)
+
+
+Table = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV or Parquet file.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A file from outfold fit.")]
+Trust = Annotated[
+    list[str] | None, Option(metavar="TYPE", help="Let the model file hold this type. Repeatable.")
+]
+Separator = Annotated[str | None, Option(help="Between cells. Detected by default.")]
+Encoding = Annotated[str | None, Option(help="Of a text file. Detected by default.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+Target = Annotated[str, _column("The column to predict.")]
+Task = Annotated[TaskName | None, Option(help="Inferred from the target by default.")]
+Metric = Annotated[
+    str | None, Option(help="Such as roc_auc, f1, mae or pinball:0.9. Default: log_loss or rmse.")
+]
+Seconds = Annotated[
+    float | None, Option("--time", help="Seconds for the search. Default: 60, unless --max-models.")
+]
+MaxModels = Annotated[
+    int | None, Option(min=1, help="The most candidates. Without --time, the search is repeatable.")
+]
+ModelSeconds = Annotated[float | None, Option(help="For all fits of one candidate.")]
+ModelMegabytes = Annotated[float | None, Option(help="For one fit of a candidate.")]
+Include = Annotated[
+    list[str] | None, Option(metavar="FAMILIES", help="Such as lightgbm,svm or sklearn or all.")
+]
+Exclude = Annotated[list[str] | None, Option(metavar="FAMILIES", help="Families to leave out.")]
+Combiner = Annotated[CombinerName | None, Option(help="How to blend. Default: all.")]
+MaxMembers = Annotated[int | None, Option(min=1, help="Blend greedily, up to this many members.")]
+Extract = Annotated[
+    str | None, Option(metavar="ROW", help="Save this row of the leaderboard, not the blend.")
+]
+Recipe = Annotated[Path | None, Option(help="Train the members of this recipe, with no search.")]
+Folds = Annotated[int | None, Option(min=1, help="The number of folds. Default: by table size.")]
+FoldColumn = Annotated[str | None, _column("Gives each row's fold.")]
+WeightColumn = Annotated[str | None, _column("Gives each row's weight.")]
+GroupColumn = Annotated[str | None, _column("Rows with the same value stay in one fold.")]
+TimeColumn = Annotated[str | None, _column("Hold out only rows that are later in this.")]
+Validation = Annotated[
+    Path | None, Option(metavar="FILE", help="Rows to choose and blend on, in place of folds.")
+]
+Increasing = Annotated[list[str] | None, _column("Predictions never fall as it rises. Repeatable.")]
+Decreasing = Annotated[list[str] | None, _column("Predictions never rise as it rises. Repeatable.")]
+Jobs = Annotated[int, Option(help="Cores to use; -1 means all.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="For folds and learners.")]

@@ -1,0 +1,130 @@
+"""Non-negative weights that follow any metric: the blend of an automatic stack."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from outfold.arrays import Array
+from outfold.combiners.decision import learn_tilt, tilted
+from outfold.combiners.greedy import GreedySelection
+from outfold.combiners.nonnegative import SHRINKAGE, NonNegative, pool_around_baseline
+from outfold.combiners.pool import Combiner, Pool
+from outfold.metrics.contract import Metric
+from outfold.metrics.for_values import smooth_pinball
+from outfold.metrics.lookup import loss_of
+from outfold.oof import OutOfFold
+from outfold.target import Target
+
+_SAME_AS_THE_DEFAULT = ("log_loss", "rmse", "r2", "mean_squared_error")
+_GREEDY_STEPS = 6
+_MOST_GREEDY_MEMBERS = 6
+_FLOOR = 1e-3  # of the mean, as a deviance needs positive predictions
+_ROUNDING = 0.1  # of the best member's loss
+
+
+class ForMetric(Combiner):
+    """The weights that minimise the metric's objective, or else the given `weights`.
+
+    A metric that is no objective, such as ROC AUC, is too rough to fit weights to alone. It moves
+    them halfway toward a greedy selection on it, and their sum, which sets calibration, stays.
+    """
+
+    def __init__(self, metric: Metric, weights: Mapping[str, float] | None = None) -> None:
+        self.metric = metric
+        self.weights = weights
+
+    def learn(self, table: OutOfFold) -> Pool:
+        weights = dict(self.weights or self._find_weights(table))
+        target, objective = table.target, self.metric.objective
+        if objective.kind == "log1p":
+            return replace(pool_around_baseline(weights, _logged(table).target), scale="log1p")
+        if objective.kind == "tweedie":
+            return Pool(weights, floor_=_FLOOR * target.baseline())
+        if objective.kind == "quantile":
+            residuals = target.values - Pool(weights).combine(table.predictions)[:, 0]
+            return Pool(weights, "values", self.metric.constant(replace(target, values=residuals)))
+        return pool_around_baseline(weights, target)
+
+    def _find_weights(self, table: OutOfFold) -> dict[str, float]:
+        metric = self.metric
+        if metric.objective.kind in ("quantile", "tweedie"):
+            return dict(zip(table.predictions, _descend(metric, table).tolist(), strict=True))
+        if metric.objective.kind == "log1p":
+            return NonNegative().learn(_logged(table)).weights_
+        pool = NonNegative().learn(table)
+        if metric.name in _SAME_AS_THE_DEFAULT:
+            return pool.weights_
+        tilt = learn_tilt(metric, table.target, pool.combine(table.predictions))
+        heaviest = sorted(pool.members, key=pool.weights_.__getitem__)[-_MOST_GREEDY_MEMBERS:]
+        outputs = {name: tilted(table.predictions[name], tilt) for name in heaviest}
+        picks = GreedySelection(metric, _GREEDY_STEPS).learn(replace(table, predictions=outputs))
+        total = sum(pool.weights_.values())
+        return {
+            name: (weight + total * picks.weights_.get(name, 0)) / 2
+            for name, weight in pool.weights_.items()
+        }
+
+
+class BestOfFamily(Combiner):
+    """`ForMetric` on the best candidate of each family."""
+
+    def __init__(self, metric: Metric) -> None:
+        self.metric = metric
+
+    def learn(self, table: OutOfFold) -> Pool:
+        judge = smooth_metric(self.metric, table.target)
+        losses = {name: judge.loss(table.target, each) for name, each in table.predictions.items()}
+        worst_first = sorted(losses, key=losses.__getitem__, reverse=True)
+        best = {table.families[name]: name for name in worst_first}
+        pool = ForMetric(self.metric).learn(table.only(best.values()))
+        return replace(pool, weights_=dict.fromkeys(losses, 0.0) | pool.weights_)
+
+
+def smooth_metric(metric: Metric, target: Target) -> Metric:
+    """What ranks candidates: the metric, unless it would first need a threshold for each."""
+    return loss_of(metric.objective, target) if metric.on_labels else metric
+
+
+def _logged(table: OutOfFold) -> OutOfFold:
+    logs = {name: np.log1p(np.maximum(each, 0)) for name, each in table.predictions.items()}
+    target = replace(table.target, values=np.log1p(table.target.values))
+    return replace(table, predictions=logs, target=target)
+
+
+def _descend(metric: Metric, table: OutOfFold) -> Array:
+    """Weights for a quantile or a deviance, with the same pull toward equal as `NonNegative`."""
+    target, objective = table.target, metric.objective
+    loss, is_quantile = loss_of(objective, target), objective.kind == "quantile"
+    members, truth = np.hstack([*table.predictions.values()]), target.values
+    # Dividing by the best member's loss makes the sum about a negative log-likelihood.
+    unit = max(min(loss.score(target, each) for each in table.predictions.values()), 1e-100)
+    if is_quantile:
+        members, truth = members - members.mean(axis=0), truth - truth.mean()
+    else:
+        members = np.maximum(members, _FLOOR * target.baseline())
+    row_weights, equal = target.unit_weights / unit, 1 / members.shape[1]
+    spread = target.spread()
+
+    def value_and_gradient(point: Array) -> tuple[float, Array]:
+        weights = point[:-1]
+        predicted = members @ weights + point[-1] * spread
+        if is_quantile:
+            losses, slopes = smooth_pinball(
+                objective.parameter, predicted - truth, _ROUNDING * unit
+            )
+        else:
+            predicted = np.maximum(predicted, _FLOOR**2 * target.baseline())
+            losses = loss.per_row(truth, predicted[:, None]) / 2
+            slopes = (predicted - truth) / predicted**objective.parameter
+        slopes, pull = slopes * row_weights, weights - equal
+        value = row_weights @ losses + SHRINKAGE / 2 * pull @ pull
+        gradient = np.append(slopes @ members + SHRINKAGE * pull, slopes.sum() * spread)
+        return float(value) / len(truth), gradient / len(truth)
+
+    start = np.append(np.full(members.shape[1], equal), 0)
+    bounds = [*[(0, None)] * members.shape[1], (None, None) if is_quantile else (0, 0)]
+    options = {"maxiter": 100, "ftol": 1e-8}
+    found = minimize(value_and_gradient, start, jac=True, bounds=bounds, options=options)
+    return np.asarray(found.x[:-1])

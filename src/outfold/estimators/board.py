@@ -1,0 +1,63 @@
+"""An automatic stack's leaderboard: every candidate, and the stacks made of them."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from outfold.arrays import Array
+from outfold.assessment.estimate import CrossFit
+from outfold.columns.table import Table
+from outfold.estimators.base import Standing
+from outfold.metrics.contract import Metric
+from outfold.oof import Bag
+
+STACK_ALL, STACK_BEST_OF_FAMILY, STACK_CHOSEN = "stack_all", "stack_best_of_family", "stack_chosen"
+STACK_ROWS = (STACK_ALL, STACK_BEST_OF_FAMILY, STACK_CHOSEN)
+
+Board: TypeAlias = dict[str, list[Any]]  # by column, the first of which is "name"
+
+
+def time_prediction(bag: Bag, sample: Table) -> float:
+    """Milliseconds for 1,000 rows on one core, from one of the bag's models."""
+    model = bag.models[0]
+    model.predict(sample.take(slice(1)))  # the first call may parse the model
+    start = time.perf_counter()
+    model.predict(sample)
+    return (time.perf_counter() - start) * len(bag.models) * 1e6 / len(sample)
+
+
+def make_board(
+    standings: Sequence[Standing],
+    stacks: Mapping[str, list[str]],
+    fits: Mapping[str, CrossFit],
+    metrics: Sequence[Metric],
+    weights: Mapping[str, float],
+    milliseconds: Mapping[str, float],
+) -> Board:
+    """`stacks` gives each stack's members, and `fits` the predictions of each row that has any."""
+    board = pd.DataFrame(map(asdict, standings)).set_index("name")
+    board["predict_ms"] = pd.Series(milliseconds, dtype=float)
+    for name, members in stacks.items():
+        costs = board.loc[members, ["fits", "fit_seconds", "predict_ms"]].sum()
+        board.loc[name] = {"family": "stack", "state": "finished", "reason": "", **costs}
+    common = _common_rows(list(fits.values()))
+    fits = {name: fit.within(common) for name, fit in fits.items()}
+    for metric in metrics:
+        board[metric.name] = pd.Series({name: fit.score(metric) for name, fit in fits.items()})
+    board["weight"] = pd.Series(weights, dtype=float)
+    board = board.sort_values(
+        metrics[0].name, ascending=not metrics[0].greater_is_better, kind="stable"
+    )
+    names = [metrics[0].name, "weight", *(metric.name for metric in metrics[1:])]
+    columns = [*names, "family", "fits", "fit_seconds", "predict_ms", "state", "reason"]
+    return dict(board.astype({"fits": int})[columns].reset_index().to_dict("list"))
+
+
+def _common_rows(fits: list[CrossFit]) -> Array:
+    """Scores are comparable only on the same rows."""
+    rows = np.concatenate([fit.rows for fit in fits])
+    return np.asarray(np.bincount(rows) == len(fits))

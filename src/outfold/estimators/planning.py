@@ -1,0 +1,66 @@
+"""From an automatic stack's parameters to the plan of its search."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+from outfold.estimators import members
+from outfold.estimators.board import STACK_ROWS
+from outfold.search.custom import own_family
+from outfold.search.families import FAMILIES, Family, choose_families
+from outfold.search.portfolio import PORTFOLIO, entries_of
+from outfold.search.request import Given, Plan
+from outfold.target import Target
+
+
+def limit(name: str, value: Any, unit: str) -> float:
+    """A positive number, or infinity for None."""
+    if value is None:
+        return math.inf
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"{name} must be a positive number of {unit}, not {value!r}.")
+    return float(value)
+
+
+def check_search_ends(budget: float, max_models: Any) -> None:
+    if max_models is not None and not (isinstance(max_models, Integral) and int(max_models) > 0):
+        raise ValueError(f"max_models must be a whole number of 1 or more, not {max_models!r}.")
+    if math.isinf(budget) and max_models is None:
+        raise ValueError("With time_budget=None, give max_models so that the search can end.")
+
+
+def own_families(extra_candidates: Any, target: Target, seed: int) -> dict[str, Family]:
+    if not extra_candidates:
+        return {}
+    pairs, *deeper = members.as_layers(extra_candidates, "extra_candidates")
+    if deeper:
+        raise ValueError("extra_candidates must be one list of (name, estimator) pairs.")
+    members.check_names([name for name, _ in pairs], STACK_ROWS)
+    for name, _ in pairs:
+        if "_trial_" in name:
+            raise ValueError(f"{name!r} cannot name a candidate: '_trial_' marks tuned settings.")
+    return {name: own_family(name, estimator, target, seed) for name, estimator in pairs}
+
+
+def plan_search(
+    include: Any,
+    exclude: Any,
+    own: dict[str, Family],
+    budget: float,
+    target: Target,
+    is_monotone: bool,
+) -> Plan:
+    families = choose_families(include, exclude, budget, target, is_monotone)
+    # The user's own "svm" or "xgboost" takes the place of the built-in one.
+    families = {name: family for name, family in families.items() if name not in own}
+    if not families and not own:
+        raise ValueError(
+            f"include and exclude leave no family to search, of {', '.join(FAMILIES)}."
+        )
+    taken = {entry.name for entry in PORTFOLIO} & own.keys()
+    return Plan(
+        [Given(name, name, family.learner) for name, family in own.items()],
+        [each for each in entries_of(families, include is not None) if each.name not in taken],
+        [family for family in (own | families).values() if family.space],
+        is_default=include is None and not any(family.space for family in own.values()),
+    )

@@ -1,0 +1,222 @@
+"""From the arguments of an automatic stack's `fit` to what its search works on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from outfold.arrays import Array, count_rows
+from outfold.columns import kinds
+from outfold.columns.frames import as_frame, column_names, has_names, near_match, own_columns
+from outfold.columns.schema import Schema, learn_schema
+from outfold.columns.table import Table
+from outfold.folds import Fold, forward_folds, make_folds
+from outfold.search.splits import Splits
+from outfold.target import Target, read_target
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns of X that say how to split or weigh the rows. Only the time is also a feature."""
+
+    fold_column: Any = None
+    weight_column: Any = None
+    group_column: Any = None
+    time_column: Any = None
+
+    @property
+    def ignored(self) -> set[str]:
+        named = (self.fold_column, self.weight_column, self.group_column)
+        return {str(name) for name in named if name is not None}
+
+    def read(self, role: str, frame: Any, table_name: str = "X") -> pd.Series | None:
+        name = getattr(self, role)
+        if name is None:
+            return None
+        names = [] if sparse.issparse(frame) else column_names(frame)
+        if str(name) not in names:
+            hint = near_match(str(name), names)
+            raise ValueError(f"The {role.replace('_', ' ')} {name!r} is not in {table_name}{hint}.")
+        column = frame.iloc[:, names.index(str(name))]
+        if column.isna().any():
+            raise ValueError(
+                f"The {role.replace('_', ' ')} {name!r} is blank in {column.isna().sum():,} rows "
+                f"of {table_name}. Fill them in or drop them."
+            )
+        return column
+
+    def as_dict(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+class Problem:
+    """The training rows, followed by those of any validation table."""
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        validation: Any,
+        roles: Roles,
+        classify: bool,
+    ) -> None:
+        self._given, self._roles = [X], roles
+        self._frames = [as_frame(X)]
+        self._n_training = count_rows(self._frames[0])
+        weights = _either(weights, "sample_weight", roles, "weight_column", self._frames[0])
+        groups = _either(groups, "groups", roles, "group_column", self._frames[0])
+        self.target = read_target(
+            y, self._n_training, classify=classify, sample_weight=weights, groups=groups
+        )
+        if validation is not None:
+            self._add_validation(validation, groups, classify)
+
+    @property
+    def has_validation(self) -> bool:
+        return len(self._frames) > 1
+
+    @property
+    def scored_rows(self) -> tuple[slice, Any]:
+        """The rows that can be held out, and their index if they have one."""
+        given = self._given[-1]
+        index = given.index if isinstance(given, pd.DataFrame) else None
+        return slice(self._n_training if self.has_validation else 0, None), index
+
+    def _add_validation(self, validation: Any, groups: Any, classify: bool) -> None:
+        if not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
+            raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
+        (X, y, *rest), roles, training = validation, self._roles, self.target
+        frame, name = as_frame(X), "the validation table"
+        weights = _either(next(iter(rest), None), "weights", roles, "weight_column", frame, name)
+        if np.ndim(y) != 1 or len(y) != count_rows(frame) or not len(y):
+            raise ValueError(f"The validation table needs one y for each of its {len(frame)} rows.")
+        if weights is not None or training.weights is not None:
+            weights = np.ones(len(y)) if weights is None else np.asarray(weights)
+            first = np.ones(len(training)) if training.weights is None else training.weights
+            weights = np.concatenate([first, weights])
+        if roles.group_column is not None:
+            groups = pd.concat([groups, roles.read("group_column", frame, name)])
+        elif training.groups is not None:
+            groups = np.append(training.groups, training.groups.max() + 1 + np.arange(len(y)))
+        labels = pd.concat([pd.Series(training.labels), pd.Series(np.asarray(y))])
+        self.target = read_target(
+            labels, len(labels), classify=classify, sample_weight=weights, groups=groups
+        )
+        if self.target.width > training.width:
+            unknown = np.setdiff1d(self.target.labels, training.labels).tolist()[0]
+            raise ValueError(f"The validation table has the class {unknown!r}, which y does not.")
+        self._given.append(X)
+        self._frames.append(frame)
+
+    def encode(self, most_characters: float, with_raw: bool) -> tuple[Schema, Table]:
+        """The schema of the training rows, and the table of all rows that have weight."""
+        present = np.split(self.target.present, [self._n_training])
+        kept = [_rows_of(frame, mask) for frame, mask in zip(self._frames, present, strict=False)]
+        schema, table = learn_schema(kept[0], most_characters, self._roles.ignored)
+        schema.are_named = has_names(self._given[0])
+        if with_raw and schema.are_named:
+            schema.raw_columns = [name for name in schema.names if name not in self._roles.ignored]
+        tables = [table, *(schema.encode(frame, has_names(self._given[1])) for frame in kept[1:])]
+        if with_raw:
+            tables = [
+                replace(each, raw=_rows_of(own_columns(X, schema.raw_columns), mask))
+                for each, X, mask in zip(tables, self._given, present, strict=False)
+            ]
+        return schema, tables[0].followed_by(tables[1]) if self.has_validation else tables[0]
+
+    def splits(self, cv: Any, seed: int) -> Splits:
+        roles, target, frame = self._roles, self.target, self._frames[0]
+        is_automatic = isinstance(cv, str) and cv == "auto"
+        is_count = isinstance(cv, Integral) and roles.time_column is not None
+        ways = {
+            "cv": not (is_automatic or is_count),
+            "a fold column": roles.fold_column is not None,
+            "a time column": roles.time_column is not None,
+            "a validation table": self.has_validation,
+        }
+        if len(chosen := [way for way, is_chosen in ways.items() if is_chosen]) > 1:
+            raise ValueError(
+                f"Both {chosen[0]} and {chosen[1]} say how to split the rows. Give one."
+            )
+        if self.has_validation:
+            fold = Fold(np.arange(self._n_training), np.arange(self._n_training, len(target)))
+            groups = target.groups
+            if groups is not None and np.isin(groups[fold.held_out], groups[fold.train]).any():
+                raise ValueError("The validation table shares groups with the training rows.")
+            return Splits(target, seed, [fold], n_training=self._n_training)
+        if (column := roles.read("time_column", frame)) is not None:
+            if is_count and cv < 1:
+                raise ValueError(f"cv must be 1 or more, not {cv}.")
+            times = np.unique(_as_times(column), return_inverse=True)[1]
+            return Splits(
+                target, seed, forward_folds(times, cv if is_count else None, target), times
+            )
+        if (column := roles.read("fold_column", frame)) is not None:
+            cv, is_automatic = _folds_from(column), False
+        if is_automatic:
+            return Splits(target, seed)
+        return Splits(target, seed, *make_folds(cv, frame, target, seed))
+
+
+def read_monotone(monotone: Any, schema: Schema, table: Table, target: Target) -> Array | None:
+    """The direction of each of the table's numbers, or None if none is constrained."""
+    if not monotone:
+        return None
+    if not isinstance(monotone, Mapping) or not set(monotone.values()) <= {-1, 0, 1}:
+        raise ValueError("monotone must map column names to 1 (never falls) or -1 (never rises).")
+    if target.width > 2:
+        raise ValueError("A monotonic constraint needs a numeric target or two classes.")
+    directions, found = np.zeros(table.numbers.shape[1], int), schema.kinds()
+    for name, direction in ((str(name), each) for name, each in monotone.items()):
+        if name not in found:
+            raise ValueError(
+                f"monotone names {name!r}, which is not in X{near_match(name, found)}."
+            )
+        if name in schema.numbers:
+            directions[schema.numbers.index(name)] = direction
+        elif found[name] != "ignored":
+            kind = "sparse" if schema.is_sparse else f"a {found[name]}"
+            raise ValueError(f"Only a dense number can be monotone, but {name!r} is {kind} column.")
+    return directions if directions.any() else None
+
+
+def _either(
+    values: Any, argument: str, roles: Roles, role: str, frame: Any, table_name: str = "X"
+) -> Any:
+    if values is not None and getattr(roles, role) is not None:
+        raise ValueError(f"Give {argument} or a {role.replace('_', ' ')}, not both.")
+    return roles.read(role, frame, table_name) if values is None else values
+
+
+def _rows_of(frame: Any, mask: Array) -> Any:
+    return frame if mask.all() else _safe_indexing(frame, np.flatnonzero(mask))
+
+
+def _as_times(column: pd.Series) -> Array:
+    if kinds.is_number_dtype(column.dtype):
+        return np.asarray(column)
+    try:
+        is_number = kinds.infer_kind(column) == "number"
+        return kinds.to_numbers(column) if is_number else kinds.to_days(column)
+    except ValueError:
+        raise ValueError(
+            f"The time column {column.name!r} must hold numbers or dates, but has values such as "
+            f"{column.iloc[0]!r}."
+        ) from None
+
+
+def _folds_from(column: pd.Series) -> list[tuple[Array, Array]]:
+    codes, labels = pd.factorize(column, sort=True)
+    if not 2 <= len(labels) <= max(len(column) // 2, 2):
+        raise ValueError(
+            f"The fold column {column.name!r} has {len(labels):,} different values in "
+            f"{len(column):,} rows. It needs a few that repeat, such as 0 to 4."
+        )
+    return [(np.flatnonzero(codes != n), np.flatnonzero(codes == n)) for n in range(len(labels))]

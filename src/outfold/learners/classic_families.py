@@ -1,0 +1,168 @@
+"""scikit-learn's families, each with its settings and a rough cost."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from outfold.arrays import Array
+from outfold.learners.builtin import Job
+from outfold.learners.classic import Classic, usual_gamma
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassicLinear(Classic):
+    penalty: float = 1.0
+
+    def estimator(self, job: Job, matrix: Array) -> Any:
+        from sklearn.linear_model import LogisticRegression, Ridge
+
+        if job.target.is_regression:
+            return Ridge(self.penalty)
+        model = LogisticRegression(max_iter=200, tol=1e-3)
+        if "alpha" in model.get_params():  # from scikit-learn 1.10
+            return model.set_params(alpha=self.penalty)
+        return model.set_params(C=1 / self.penalty)
+
+    def fit_seconds(self, rows: int, inputs: float, outputs: int) -> float:
+        return rows * (inputs + 20) * (1 + outputs / 3) * 4e-8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Svm(Classic):
+    cost: float = 3.0
+    gamma: float = 1.0  # times the usual
+    margin: float = 0.1
+
+    def estimator(self, job: Job, matrix: Array) -> Any:
+        from sklearn.svm import SVC, SVR
+
+        settings = {"C": self.cost, "gamma": self.gamma * usual_gamma(matrix), "tol": 5e-3}
+        if job.target.is_regression:
+            return SVR(epsilon=self.margin, max_iter=30 * len(matrix), **settings)
+        return SVC(max_iter=30 * len(matrix), **settings)
+
+    def fit_seconds(self, rows: int, inputs: float, outputs: int) -> float:
+        return rows**2 * (inputs + 40) * 4e-10 * (1 + self.cost) ** 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbours(Classic):
+    count: int = 15
+    weighting: str = "distance"  # or "uniform"
+    takes_weights: ClassVar[bool] = False
+
+    def estimator(self, job: Job, matrix: Array) -> Any:
+        from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+        kind = KNeighborsRegressor if job.target.is_regression else KNeighborsClassifier
+        return kind(min(self.count, len(matrix)), weights=self.weighting, algorithm="brute")
+
+    def fit_seconds(self, rows: int, inputs: float, outputs: int) -> float:
+        return rows**2 * (inputs + 40) * 1.5e-11
+
+
+@dataclass(frozen=True, kw_only=True)
+class NaiveBayes(Classic):
+    smoothing: float = 0.01
+
+    def estimator(self, job: Job, matrix: Array) -> Any:
+        from sklearn.naive_bayes import GaussianNB
+
+        return GaussianNB(var_smoothing=self.smoothing)
+
+    def fit_seconds(self, rows: int, inputs: float, outputs: int) -> float:
+        return rows * inputs * (3 + outputs) * 5e-9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Discriminant(Classic):
+    shrinkage: float = 0.05
+    is_quadratic: bool = False
+    takes_weights: ClassVar[bool] = False
+
+    def estimator(self, job: Job, matrix: Array) -> Any:
+        from sklearn import discriminant_analysis as analysis
+
+        counts = np.bincount(job.target.values)
+        # A class's own covariance needs a few rows.
+        if self.is_quadratic and counts[counts > 0].min() > 2:
+            return analysis.QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=self.shrinkage)
+        return analysis.LinearDiscriminantAnalysis(solver="lsqr", shrinkage=self.shrinkage)
+
+    def fit_seconds(self, rows: int, inputs: float, outputs: int) -> float:
+        return rows * inputs * (3e-8 + inputs * 1e-10) + outputs * inputs**3 * 1e-9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tree(Classic):
+    depth: int = 8
+    fewest_in_leaf: int = 10
+
+    def estimator(self, job: Job, matrix: Array) -> Any:
+        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+        kind = DecisionTreeRegressor if job.target.is_regression else DecisionTreeClassifier
+        leaf = min(self.fewest_in_leaf, 1 + len(matrix) // 10)
+        return kind(max_depth=self.depth, min_samples_leaf=leaf, random_state=job.seed)
+
+    def fit_seconds(self, rows: int, inputs: float, outputs: int) -> float:
+        return rows * inputs * self.depth * 4e-8
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassicForest(Classic):
+    n_trees: int = 100
+    column_share: float = 0.4
+    fewest_in_leaf: int = 1
+    best_splits: bool = False
+
+    def estimator(self, job: Job, matrix: Array) -> Any:
+        from sklearn import ensemble
+
+        kinds = (ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor)
+        if self.best_splits:
+            kinds = (ensemble.RandomForestClassifier, ensemble.RandomForestRegressor)
+        return kinds[job.target.is_regression](
+            self.n_trees,
+            max_features=self.column_share,
+            min_samples_leaf=self.fewest_in_leaf,
+            random_state=job.seed,
+        )
+
+    def fit_seconds(self, rows: int, inputs: float, outputs: int) -> float:
+        per_cell = 3e-8 if self.best_splits else 6e-9
+        per_row = math.log2(rows + 1) * (inputs * self.column_share * per_cell + 9e-8)
+        return self.n_trees * (8e-4 + rows * per_row)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassicBoosting(Classic):
+    rate: float = 0.06
+    rounds: int = 200
+    leaves: int = 31
+    fewest_in_leaf: int = 20
+    column_share: float = 0.4
+    l2: float = 1.0
+
+    def estimator(self, job: Job, matrix: Array) -> Any:
+        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+        is_regression = job.target.is_regression
+        kind = HistGradientBoostingRegressor if is_regression else HistGradientBoostingClassifier
+        return kind(
+            learning_rate=self.rate,
+            max_iter=self.rounds,
+            max_leaf_nodes=self.leaves,
+            min_samples_leaf=min(self.fewest_in_leaf, 1 + len(matrix) // 20),
+            max_features=self.column_share,
+            l2_regularization=self.l2,
+            early_stopping=False,  # its own validation split would ignore groups and time
+            random_state=job.seed,
+        )
+
+    def fit_seconds(self, rows: int, inputs: float, outputs: int) -> float:
+        leaves = min(self.leaves, 2 + rows / self.fewest_in_leaf / 1.5)
+        per_tree = leaves * (4e-5 + inputs * 1e-6) + rows * (inputs * 2e-9 + 5e-8)
+        return self.rounds * outputs * per_tree

@@ -1,0 +1,54 @@
+"""A user's estimator in a search, on dense numbers unless it asks for the raw columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+
+from outfold.arrays import Array
+from outfold.columns.dense import DenseInputs, fit_dense_inputs
+from outfold.columns.table import Table
+from outfold.folds import Fold
+from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
+from outfold.learners.estimator import EstimatorLearner
+
+
+@dataclass
+class CustomModel:
+    inputs: DenseInputs | None
+    model: Model
+
+    def predict(self, features: Table) -> Array:
+        if self.inputs is None:
+            return self.model.predict(features.raw)
+        return self.model.predict(self.inputs.encode(features).astype(float))
+
+
+@dataclass(frozen=True)
+class CustomLearner:
+    """`settings` are set on the estimator, with `prefix` before each name if it was wrapped."""
+
+    learner: EstimatorLearner
+    seed: int
+    is_raw: bool = False
+    prefix: str = ""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    foreign: ClassVar[bool] = True
+
+    def fit(self, data: Dataset, fold: Fold, allowance: Allowance) -> FoldFit:
+        table, target = data.features, data.target
+        settings = {self.prefix + name: value for name, value in self.settings.items()}
+        estimator = clone(self.learner.estimator).set_params(**settings)
+        inputs, matrix = None, table.raw
+        if not self.is_raw:
+            inputs, train = fit_dense_inputs(
+                table.take(fold.train), target.take(fold.train), seed=self.seed
+            )
+            matrix = np.zeros((len(table), train.shape[1]))
+            matrix[fold.train] = train
+            matrix[fold.held_out] = inputs.encode(table.take(fold.held_out))
+        learner = replace(self.learner, estimator=estimator)
+        fit = learner.fit(Dataset(matrix, target), fold, allowance)
+        return FoldFit(CustomModel(inputs, fit.model), fit.held_out)

@@ -1,0 +1,97 @@
+"""Between a learner's raw scores and predictions."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from scipy.special import boxcox, inv_boxcox
+
+from outfold.arrays import Array, softmax
+from outfold.metrics.contract import Objective
+from outfold.metrics.for_values import smooth_pinball
+from outfold.target import Target
+
+_SHIFT = 0.05  # of the mean, so that a target of 0 has a logarithm
+_LEAST_MEAN = 1e-3  # of the overall mean, where a deviance needs a positive prediction
+_LARGEST_EXPONENT = 15
+_ROUNDING = 0.03
+
+
+@dataclass
+class Link:
+    """A softmax, or the target's own scale, and the `objective` that is minimised on it.
+
+    With a `power` below 1, a target that is never negative is fitted on a Box-Cox scale.
+    """
+
+    is_regression: bool
+    centre: float = 0.0
+    spread: float = 1.0
+    power: float = 1.0
+    unit: float = 1.0
+    lowest: float = -np.inf
+    highest: float = np.inf  # on the Box-Cox scale
+    objective: Objective = field(default_factory=Objective)
+
+    @classmethod
+    def of(cls, target: Target, power: float, wanted: Objective, is_native: bool) -> Self:
+        """A learner to which the wanted objective is not native minimises squared error."""
+        if not target.is_regression:
+            return cls(False)
+        link = cls(True, objective=wanted if is_native or wanted.kind == "log1p" else Objective())
+        if wanted.kind == "tweedie":
+            mean = float(target.baseline()[0]) or 1.0
+            link.lowest, power = _LEAST_MEAN * mean, 1  # no other scale gives the mean
+            if is_native:
+                link.spread = mean
+                return link
+        if wanted.kind == "log1p":
+            link.power, link.unit = 0, 1 / _SHIFT
+        elif power != 1 and target.values.min() >= 0 and target.values.any():
+            link.power, link.unit = power, float(target.values.mean())
+        if link.power != 1:
+            link.highest = float(link._straighten(2 * target.values.max()))
+        straight = Target(link._straighten(target.values), weights=target.weights)
+        link.centre, link.spread = float(straight.baseline()[0]), straight.spread()
+        if link.objective.kind == "quantile":
+            link.centre = float(straight.quantiles(wanted.parameter))
+        return link
+
+    def _straighten(self, values: Array) -> Array:
+        return values if self.power == 1 else boxcox(values / self.unit + _SHIFT, self.power)
+
+    def goal(self, target: Target) -> Array:
+        """What to fit: one-hot classes, or standardised values."""
+        return ((self._straighten(target.matrix()) - self.centre) / self.spread).astype(np.float32)
+
+    def labels(self, target: Target) -> Array:
+        """The goal as other libraries take it: class numbers, or standardised values."""
+        return self.goal(target)[:, 0] if self.is_regression else target.values
+
+    def rescale(self, values: Array) -> Array:
+        """From the goal's scale to the target's."""
+        values = values.astype(float) * self.spread + self.centre
+        if self.power == 1:
+            return np.maximum(values, self.lowest)
+        values = np.clip(values, boxcox(_SHIFT, self.power), self.highest)
+        return (inv_boxcox(values, self.power) - _SHIFT) * self.unit
+
+    def apply(self, scores: Array) -> Array:
+        if not self.is_regression:
+            return softmax(scores.astype(float))
+        if self.objective.kind == "tweedie":
+            scores = np.exp(np.minimum(scores, _LARGEST_EXPONENT))
+        return self.rescale(scores)
+
+    def losses_and_slopes(self, scores: Array, goal: Array) -> tuple[Array, Array]:
+        """Of the objective, for each raw score of a numeric target."""
+        kind, parameter = self.objective.kind, self.objective.parameter
+        if kind == "quantile":
+            return smooth_pinball(parameter, scores - goal, _ROUNDING)
+        if kind != "tweedie":
+            errors = scores - goal
+            return errors**2 / 2, errors
+        scores = np.clip(scores, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+        pull, push = goal * np.exp((1 - parameter) * scores), np.exp((2 - parameter) * scores)
+        reward = goal * scores if parameter == 1 else pull / (1 - parameter)
+        return push / (2 - parameter) - reward, push - pull

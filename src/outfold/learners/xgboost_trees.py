@@ -1,0 +1,106 @@
+"""Gradient-boosted trees, by XGBoost. It is an extra, so it is imported on use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from outfold.arrays import Array
+from outfold.columns.generated import TreeInputs
+from outfold.columns.table import Table
+from outfold.extras import import_extra
+from outfold.learners.boosting import Boosting, as_predictions
+from outfold.learners.builtin import Job
+from outfold.learners.link import Link
+
+_LARGEST = 1e38  # generated features can overflow, and XGBoost refuses infinity
+
+
+@dataclass
+class XGBoostModel:
+    inputs: TreeInputs
+    trees: Array  # the bytes of XGBoost's UBJSON format
+    link: Link
+
+    @cached_property
+    def _booster(self) -> Any:
+        return import_extra("xgboost").Booster({"nthread": 1}, model_file=bytearray(self.trees))
+
+    def predict(self, features: Table) -> Array:
+        output = self._booster.inplace_predict(_finite(self.inputs.encode(features)))
+        return as_predictions(np.asarray(output, dtype=float), self.link)
+
+
+def _finite(matrix: Any) -> Any:
+    if isinstance(matrix, np.ndarray):
+        return np.clip(matrix, -_LARGEST, _LARGEST)
+    np.clip(matrix.data, -_LARGEST, _LARGEST, out=matrix.data)
+    return matrix
+
+
+@dataclass(frozen=True, kw_only=True)
+class XGBoost(Boosting):
+    """Trees grow by levels, to the depth that `leaves` fills. Categories are target-encoded."""
+
+    leaves: int = 64
+    fewest_in_leaf: int = 4
+    most_native_levels: int = 0
+    row_share: float = 0.8
+
+    def train(self, job: Job) -> XGBoostModel:
+        xgboost, target, link = import_extra("xgboost"), job.target, job.link
+        inputs, matrix = self._fit_inputs(job)
+        threads = {"nthread": job.allowance.threads}
+        settings = self._xgboost_settings(job, matrix.shape[1]) | threads
+        if job.monotone is not None:
+            settings["monotone_constraints"] = (*inputs.directions(job.monotone, matrix.shape[1]),)
+        weights = None if target.weights is None else target.unit_weights
+        rows = xgboost.QuantileDMatrix(
+            _finite(matrix), link.labels(target), weight=weights, **threads
+        )
+        del matrix
+        matrices = [rows]
+        if len(job.checkpoints.table):
+            # The labels are unused, but the quantile objective refuses rows without any.
+            watched = _finite(inputs.encode(job.checkpoints.table))
+            matrices.append(xgboost.DMatrix(watched, np.zeros(watched.shape[0]), **threads))
+        booster = xgboost.Booster(settings, matrices)  # which caches their running predictions
+
+        def add_round() -> int:
+            booster.update(rows, booster.num_boosted_rounds())
+            return int(booster.num_boosted_rounds())
+
+        def held_out_predictions() -> Array:
+            return as_predictions(booster.predict(matrices[1]).astype(float), link)
+
+        kept = self._boost(job, add_round, held_out_predictions)
+        return XGBoostModel(inputs, np.frombuffer(booster[:kept].save_raw("ubj"), np.uint8), link)
+
+    def _xgboost_settings(self, job: Job, n_columns: int) -> dict[str, Any]:
+        # It counts rows by their curvature, which for classes is about a tenth.
+        least_weight = self.fewest_in_leaf * (1 if job.target.is_regression else 0.1)
+        return {
+            **_objective(job),
+            "eta": self.rate,
+            "max_depth": max(1, round(np.log2(self.leaves))),
+            "min_child_weight": min(least_weight, len(job.target) / 50),
+            "colsample_bytree": self._share_of(n_columns),
+            "subsample": self.row_share,
+            "lambda": self.l2,
+            "seed": job.seed,
+            "verbosity": 0,
+        }
+
+
+def _objective(job: Job) -> dict[str, Any]:
+    kind, parameter = job.link.objective.kind, job.link.objective.parameter
+    if kind == "quantile":
+        return {"objective": "reg:quantileerror", "quantile_alpha": parameter}
+    if kind == "tweedie":
+        return {"objective": "reg:tweedie", "tweedie_variance_power": parameter}
+    if job.target.is_regression:
+        return {"objective": "reg:squarederror"}
+    if job.target.width == 2:
+        return {"objective": "binary:logistic", "base_score": job.target.baseline()[1]}
+    return {"objective": "multi:softprob", "num_class": job.target.width}

@@ -1,0 +1,167 @@
+"""A stack's recipe: plain JSON from which its members are trained again with no search.
+
+`docs/recipes.md` describes the format. Learners' field names are part of it.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from outfold.columns.frames import near_match
+from outfold.combiners.pool import Pool
+from outfold.extras import require_extra
+from outfold.learners.builtin import BuiltIn
+from outfold.learners.custom import CustomLearner
+from outfold.search.candidate import Candidate
+from outfold.search.families import EXTRAS, FAMILIES, Family
+from outfold.search.request import Given, Plan
+from outfold.target import Target
+
+FORMAT_VERSION = 1
+_FORMAT = "outfold-recipe"
+_MOST_FITS = 1000
+# A recipe supplies these parameters, where the estimator that fits it has none of its own.
+CARRIED = ("metric", "monotone", "fold_column", "weight_column", "group_column", "time_column")
+
+
+def describe_member(candidate: Candidate, own: Mapping[str, Family]) -> dict[str, Any]:
+    learner = candidate.learner
+    if isinstance(learner, CustomLearner):
+        space = own[candidate.family].space
+        settings = {key: _plain(value, space[key]) for key, value in learner.settings.items()}
+    else:
+        settings = {key: value for key, value in candidate.settings().items() if key != "stop_at"}
+    refits = sum(number < 0 for number in candidate.fits)
+    return {"family": candidate.family, "refits": refits, "settings": settings}
+
+
+def _plain(value: Any, dimension: Any) -> Any:
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    choices = getattr(dimension, "choices", dimension)
+    return {"choice": next(at for at, each in enumerate(choices) if each is value)}
+
+
+def write_recipe(
+    header: Mapping[str, Any], members: Mapping[str, Mapping[str, Any]], pool: Pool
+) -> dict[str, Any]:
+    is_mean = pool.intercept_ is None and pool.floor_ is None
+    combiner = "vote" if pool.scale == "votes" else "average" if is_mean else "blend"
+    weighted = [
+        {"name": each, "weight": pool.weights_[each], **members[each]} for each in pool.members
+    ]
+    recipe = {"format": _FORMAT, "format_version": FORMAT_VERSION, **header, "combiner": combiner}
+    return dict(json.loads(json.dumps(recipe | {"members": weighted}, default=lambda n: n.item())))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A recipe that has been read and checked."""
+
+    task: str
+    carried: dict[str, Any]
+    n_folds: int
+    combiner: str
+    has_correction: bool
+    members: list[dict[str, Any]]
+
+    @classmethod
+    def read(cls, source: Mapping[str, Any] | str | PathLike[str]) -> Self:
+        where = "from_recipe" if isinstance(source, Mapping) else str(source)
+        try:
+            content = (
+                source if isinstance(source, Mapping) else json.loads(Path(source).read_bytes())
+            )
+            if content["format"] != _FORMAT:
+                raise ValueError(f"its format is {content['format']!r}")
+            if content["format_version"] <= FORMAT_VERSION:
+                return cls._of(content)
+        except KeyError as error:
+            raise ValueError(f"{where} is not an outfold recipe: it lacks {error}.") from error
+        except (TypeError, ValueError, AttributeError) as error:
+            raise ValueError(f"{where} is not an outfold recipe: {error}.") from error
+        raise ValueError(f"{where} is a recipe of a newer format. Upgrade outfold.")
+
+    @classmethod
+    def _of(cls, content: Mapping[str, Any]) -> Self:
+        members = [
+            {key: kind(member[key]) for key, kind in _MEMBER.items()}
+            for member in content["members"]
+        ]
+        if not members or len({member["name"] for member in members}) < len(members):
+            raise ValueError("it needs members, each with its own name")
+        if not all(0 <= member["weight"] < math.inf for member in members):
+            raise ValueError("weights must be finite and 0 or more")
+        counts = [int(content["folds"]) - 1, *(member["refits"] for member in members)]
+        if not 0 <= min(counts) <= max(counts) <= _MOST_FITS:
+            raise ValueError(f"it needs 1 or more folds, and at most {_MOST_FITS} folds or refits")
+        if content["combiner"] not in ("blend", "average", "vote"):
+            raise ValueError("its combiner must be 'blend', 'average' or 'vote'")
+        carried = {key: content.get(key) for key in CARRIED}
+        has_correction = bool(content.get("correction"))
+        return cls(
+            content["task"], carried, counts[0] + 1, content["combiner"], has_correction, members
+        )
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {member["name"]: member["weight"] for member in self.members}
+
+    def plan(self, own: Mapping[str, Family], target: Target, is_monotone: bool) -> Plan:
+        for name in {member["family"] for member in self.members} & FAMILIES.keys() - own.keys():
+            if objection := FAMILIES[name].objection(target, is_monotone):
+                raise ValueError(f"The recipe has a member of {name!r}, which {objection}.")
+        given = [
+            Given(each["name"], each["family"], _learner(each, own), each["refits"])
+            for each in self.members
+        ]
+        return Plan(given, n_folds=self.n_folds)
+
+
+_MEMBER: dict[str, Any] = {
+    "name": str,
+    "family": str,
+    "weight": float,
+    "refits": int,
+    "settings": dict,
+}
+
+
+def _learner(member: Mapping[str, Any], own: Mapping[str, Family]) -> BuiltIn | CustomLearner:
+    name, settings = member["family"], member["settings"]
+    family = own.get(name) or FAMILIES.get(name)
+    if family is None:
+        raise ValueError(
+            f"The recipe has a member of the family {name!r}, which is not built in. Pass that "
+            "estimator in extra_candidates, under the same name."
+        )
+    learner = family.learner
+    if isinstance(learner, CustomLearner):
+        return replace(
+            learner, settings={key: _chosen(family, key, settings[key]) for key in settings}
+        )
+    if name in EXTRAS:
+        require_extra(name)
+    known = [each.name for each in fields(learner)]
+    for key, value in settings.items():
+        if key not in known:
+            raise ValueError(f"The family {name!r} has no setting {key!r}{near_match(key, known)}.")
+        if isinstance(value, str) != isinstance(getattr(learner, key), str):
+            raise ValueError(f"The recipe's {key!r} of {member['name']!r} cannot be {value!r}.")
+    return replace(learner, **settings)
+
+
+def _chosen(family: Family, key: str, value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    try:
+        dimension = family.space[key]
+        return getattr(dimension, "choices", dimension)[value["choice"]]
+    except (LookupError, TypeError):
+        raise ValueError(
+            f"The recipe picks {key!r} from the space of {family.name!r}. Pass the same space."
+        ) from None
