@@ -20,6 +20,7 @@ from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import PENALTIES, Linear
 from outfold.learners.network import Network
+from outfold.metrics.for_values import RMSE
 from outfold.metrics.lookup import default_metric
 from outfold.target import Target, read_target
 
@@ -138,7 +139,7 @@ def test_choosing_among_useless_checkpoints_does_not_flatter_them():
     random = np.random.default_rng(0)
     reported, picked = [], []
     for _ in range(30):
-        checkpoints = Checkpoints(None, Target(np.zeros(40)), default_metric(target), None)
+        checkpoints = Checkpoints(None, Target(np.zeros(40)), RMSE, None)
         options = random.normal(size=(50, 40, 1))  # each has an expected squared error of 1
         for position, option in enumerate(options, 1):
             checkpoints.offer(position, option.copy)
