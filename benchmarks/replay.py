@@ -58,7 +58,8 @@ def collect(
     test, splits = schema.encode(split.X_test, by_name=True), Splits(target, seed=0)
     folds = [splits[number] for number in range(5 if len(target) < ROWS_FOR_ALL_FOLDS else 1)]
     shape, fits = Shape.of(table, len(folds[0].train), target), {}
-    families = choose_families(include, None, math.inf, target, False)
+    families = choose_families(["all"] if include else None, None, math.inf, target, False)
+    families = [name for name in families if name in (include or families)]
     for entry in (entry for entry in entries_of(families, False) if entry.suits(shape)):
         settings = hashlib.sha256(repr(entry.learner).encode()).hexdigest()[:12]
         path = cache / f"{table_name}-{seed}-{settings}.npz"

@@ -30,6 +30,23 @@ def test_example(script, capsys, monkeypatch):
 def test_the_docs_code_runs_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    if page.stem != "guide":  # which the next test builds
+        exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / link).exists(), link
+
+
+def test_the_guide_is_what_its_script_gives_and_its_claims_hold():
+    page, found = runpy.run_path(str(ROOT / "docs/scripts/build_guide.py"))["build"]()
+
+    def words(text):
+        """Other versions of the libraries give slightly other numbers."""
+        return re.sub(r"[-\d.\s]+", " ", text)
+
+    assert words(page) == words((ROOT / "docs/guide.md").read_text(encoding="utf-8"))
+    assert found["simulated"] == pytest.approx(found["by_formula"], rel=0.03)
+    (copy, copies), (unlike_member, unlike) = found["errors"].values()
+    assert unlike / unlike_member < 0.85 * copies / copy < 0.85
+    assert found["leaky_rmse"] > 1.05 * found["honest_rmse"]
+    assert found["own_loss"] < 0.6 * found["true_loss"]
+    assert found["blend"].estimate_.value == pytest.approx(found["true_loss"], rel=0.3)

@@ -116,12 +116,12 @@ def holdout_fold(rows: Array, target: Target, fraction: float, seed: Any) -> Fol
 
 
 def deal_rows(target: Target, n_parts: int, seed: int = 0) -> Array:
-    """Give each row a part number, keeping groups whole or else classes even."""
-    random = np.random.default_rng(seed)
+    """Give each row a part number, keeping groups whole and classes even."""
     if target.groups is not None:
-        groups, group_of_row = np.unique(target.groups, return_inverse=True)
-        return random.permutation(len(groups))[group_of_row] % n_parts
-    order = random.permutation(len(target))
+        _, firsts, group_of_row = np.unique(target.groups, return_index=True, return_inverse=True)
+        by_group = Target(target.values[firsts], target.classes)
+        return deal_rows(by_group, n_parts, seed)[group_of_row]
+    order = np.random.default_rng(seed).permutation(len(target))
     if not target.is_regression:
         order = order[np.argsort(target.values[order], kind="stable")]
     parts = np.empty(len(target), dtype=np.intp)

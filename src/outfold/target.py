@@ -102,6 +102,19 @@ def read_target(
     return target
 
 
+def target_like(y: Any, n_rows: int, sample_weight: Any, classes: Array | None) -> Target:
+    """The target of rows to score, coded as the training target was."""
+    labels = _per_row(y, "y", n_rows)
+    weights = None if sample_weight is None else _read_weights(sample_weight, n_rows)
+    if classes is None:
+        return Target(_as_numbers(labels), None, weights)
+    codes = pd.Index(classes).get_indexer(labels)
+    if (codes < 0).any():
+        unknown = labels[codes < 0].tolist()[0]
+        raise ValueError(f"The rows to score have the class {unknown!r}, which training did not.")
+    return Target(codes, classes, weights)
+
+
 def _per_row(values: Any, name: str, n_rows: int) -> Array:
     column = np.asarray(values)
     if column.dtype.kind in "US" and isinstance(values, list | tuple):

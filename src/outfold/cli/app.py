@@ -101,6 +101,12 @@ def predict(
     model: given.Model,
     file: given.Table,
     out: Annotated[Path | None, typer.Option(help="A CSV file. Default: standard output.")] = None,
+    coverage: Annotated[
+        float | None,
+        typer.Option(
+            help="Add an interval, or a set of classes, that holds this share, such as 0.9."
+        ),
+    ] = None,
     exact: Annotated[
         bool, typer.Option("--exact", help="Do not escape labels that look like formulas.")
     ] = False,
@@ -112,7 +118,43 @@ def predict(
     from outfold.cli.predicting import predict_file
 
     reading = {"separator": separator, "encoding": encoding}
-    predict_file(model, file, out, exact, reading, trust or [])
+    predict_file(model, file, out, exact, reading, trust or [], coverage)
+
+
+@app.command(epilog="Example: outfold evaluate bank.outfold test.csv")
+def evaluate(
+    model: given.Model,
+    file: given.Table,
+    target: Annotated[str | None, typer.Option(help="Default: as in training.")] = None,
+    separator: given.Separator = None,
+    encoding: given.Encoding = None,
+    trust: given.Trust = None,
+    as_json: given.Json = False,
+) -> None:
+    """Score a model on a file that has the true values."""
+    from outfold.cli.inspecting import evaluate_file
+
+    reading = {"separator": separator, "encoding": encoding}
+    evaluate_file(model, file, target, reading, trust or [], as_json)
+
+
+@app.command(epilog="Example: outfold report bank.outfold --out bank.html")
+def report(
+    model: given.Model,
+    out: Annotated[
+        Path | None, typer.Option(help="Default: MODEL's name with .html, here.")
+    ] = None,
+    trust: given.Trust = None,
+) -> None:
+    """Write one offline HTML page on how good a model is, and why."""
+    from outfold.cli.paths import check_output
+    from outfold.cli.terminal import say
+    from outfold.estimators.loading import load
+
+    out = out or Path(f"{model.stem}.html")
+    check_output(out, model)
+    load(model, trusted=trust or []).report(out)
+    say(f"Wrote the report to {out}.")
 
 
 @app.command(epilog="Example: outfold recipe bank.outfold --out recipe.json")

@@ -1,9 +1,12 @@
 """Live progress and the leaderboard."""
 
+import json
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import pandas as pd
 from rich import box
@@ -65,3 +68,16 @@ def print_leaderboard(board: pd.DataFrame) -> None:
         print(inert(f"{name} {row['state']}: {row['reason']}"))
     if is_dropped.any():
         print(f"{is_dropped.sum()} more trials were dropped, as others of their family did better.")
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(_finite(result), default=str))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _finite(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,7 +1,5 @@
 """`outfold fit`."""
 
-import json
-import math
 import time
 from collections import Counter
 from dataclasses import asdict, dataclass, field
@@ -10,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from outfold.cli.display import live_progress, print_leaderboard
+from outfold.cli.display import live_progress, print_json, print_leaderboard
 from outfold.cli.paths import check_output
 from outfold.cli.terminal import inert, say
 from outfold.columns.frames import near_match
@@ -37,13 +35,13 @@ class FitJob:
     as_json: bool = False
 
 
-def _read_labelled(
-    job: FitJob, file: Path, task: str | None, kinds: dict[str, str]
+def read_labelled(
+    file: Path, target: str, task: str | None, kinds: dict[str, str], reading: dict[str, Any]
 ) -> tuple[pd.DataFrame, pd.Series, bool]:
-    X = read_table(file, kinds=kinds | {job.target: "category"}, **job.reading)
-    if job.target not in X:
-        raise ValueError(f"{file} has no column {job.target!r}{near_match(job.target, X.columns)}.")
-    y, classify = _read_target(X.pop(job.target), task)
+    X = read_table(file, kinds=kinds | {target: "category"}, **reading)
+    if target not in X:
+        raise ValueError(f"{file} has no column {target!r}{near_match(target, X.columns)}.")
+    y, classify = _read_target(X.pop(target), task)
     if y.isna().any():
         say(f"Left out {y.isna().sum():,} of {len(y):,} rows of {file}, which have no target.")
     return X[y.notna()], y[y.notna()], classify
@@ -53,12 +51,12 @@ def fit_file(job: FitJob) -> None:
     out, recipe, settings = job.out, job.settings.get("from_recipe"), job.settings
     check_output(out, *filter(None, [job.file, job.validation, recipe]))
     task = job.task or (recipe and Recipe.read(recipe).task)
-    X, y, classify = _read_labelled(job, job.file, task, {})
+    X, y, classify = read_labelled(job.file, job.target, task, {}, job.reading)
     validation = None
     if job.validation is not None:
         kinds = {name: infer_kind(X[name]) for name in X}
         task = "classification" if classify else "regression"
-        validation = _read_labelled(job, job.validation, task, kinds)[:2]
+        validation = read_labelled(job.validation, job.target, task, kinds, job.reading)[:2]
     task = "regression" if not classify else "binary" if y.nunique() == 2 else "multiclass"
     say(f"Fitting {len(X):,} rows and {X.shape[1]:,} columns to predict {job.target!r} ({task}).")
 
@@ -83,16 +81,16 @@ def fit_file(job: FitJob) -> None:
             "task": task,
             "classes": model.classes_.tolist() if classify else None,
             "columns": kinds,
-            "estimate": _finite(asdict(model.estimate_)),
-            "leaderboard": [_finite(row) for row in board.reset_index().to_dict("records")],
+            "estimate": asdict(model.estimate_),
+            "leaderboard": board.reset_index().to_dict("records"),
             "seconds": seconds,
             "model": str(out),
         }
-        print(json.dumps(result, default=str))
+        print_json(result)
     else:
         print_leaderboard(board)
         print(f"Expected on new rows: {model.estimate_}.")
-        print(f"Always guessing the same: {model.estimate_.baseline:.5g}.")
+        print(inert(model.verdict_.over_baseline), inert(model.verdict_.over_best_single), sep="\n")
         print(f"Fitted in {seconds:.1f} s and saved to {inert(out)}.")
 
 
@@ -126,11 +124,3 @@ def _refuse_numbers_with_typos(cells: pd.Series) -> None:
             f"The target {cells.name!r} has {len(spellings):,} different values, and some, such as "
             f"{example!r}, are not plain numbers. Correct them, or pass --task classification."
         )
-
-
-def _finite(record: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no NaN."""
-    return {
-        key: None if isinstance(value, float) and not math.isfinite(value) else value
-        for key, value in record.items()
-    }

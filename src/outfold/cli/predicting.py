@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from outfold.assessment.drift import describe_drift, find_drift
 from outfold.cli.paths import check_output
 from outfold.cli.terminal import inert, say
 from outfold.estimators.auto import AutoStackClassifier
@@ -22,6 +23,7 @@ def predict_file(
     exact: bool,
     reading: dict[str, Any],
     trusted: list[str],
+    coverage: float | None = None,
 ) -> None:
     if out is not None:
         check_output(out, model_path, file)
@@ -29,12 +31,23 @@ def predict_file(
     X = read_table(file, kinds=model.column_kinds_, **reading)
     if X.empty:
         raise ValueError(f"{file} has no rows to predict.")
+    encoded = model._encode(X)
+    for message in describe_drift(find_drift(model._schema, encoded)):
+        say(f"Warning: {message}")
     if isinstance(model, AutoStackClassifier):
-        probabilities = model.predict_proba(X)
+        probabilities = model._predict_encoded(encoded, "predict_proba")
         table = pd.DataFrame(probabilities, columns=[f"probability_{c}" for c in model.classes_])
         table.insert(0, "prediction", model._decide(probabilities))
+        if coverage is not None:
+            table["set"] = [
+                " | ".join(map(str, each)) for each in model._sets(probabilities, coverage)
+            ]
     else:
-        table = pd.DataFrame({"prediction": model.predict(X)})
+        table = pd.DataFrame({"prediction": model._predict_encoded(encoded, "predict")[:, 0]})
+        if coverage is not None:
+            table[["low", "high"]] = model._conformal().intervals(
+                table["prediction"].to_numpy(), coverage
+            )
 
     if out is None:
         if sys.stdout.isatty():

@@ -92,7 +92,7 @@ def fit_dense_inputs(
         encodings.append(encoding)
         crossed.append(values)
         scales += [*(1 / np.maximum(values[:, :-1].std(axis=0), 0.1)), _COUNT_SCALE]
-    flagged = numbers[profile.have_missing[numbers]]
+    flagged = numbers[profile.missing_share[numbers] > 0]
     ramps = _ramps(table, numbers, n_ramps)
     inputs = DenseInputs(numbers, flagged, widths, encodings, np.array(scales, np.float32), *ramps)
     return inputs, inputs.encode(table, crossed)

@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import check_array
 
 
 def has_names(X: Any) -> bool:
@@ -43,26 +43,6 @@ def _to_numpy(column: Any) -> Any:
     if column.dtype == nw.Categorical or column.dtype == nw.Enum:
         column = column.cast(nw.String)
     return column.to_numpy()
-
-
-def own_columns(X: Any, names: list[str] | None) -> Any:
-    """X as its owner's estimator expects it: a frame of the named columns, or else a matrix."""
-    if sparse.issparse(X):
-        return X.tocsr()
-    if names is None:
-        return np.asarray(X)
-    frame = X if nw.dependencies.is_into_dataframe(X) else as_frame(X)
-    positions = find_columns(names, [str(name) for name in frame.columns])
-    return _safe_indexing(frame, positions, axis=1)
-
-
-def stack_rows(top: Any, bottom: Any) -> Any:
-    """Two results of `own_columns` as one."""
-    if sparse.issparse(top):
-        return sparse.vstack([top, bottom], "csr")
-    if isinstance(top, np.ndarray):
-        return np.concatenate([top, bottom])
-    return nw.concat([nw.from_native(each, eager_only=True) for each in (top, bottom)]).to_native()
 
 
 def column_names(frame: pd.DataFrame) -> list[str]:

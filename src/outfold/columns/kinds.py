@@ -12,6 +12,7 @@ from outfold.arrays import Array, sample_rows
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 _TRUTH = {"True": 1, "true": 1, "TRUE": 1, "False": 0, "false": 0, "FALSE": 0}
 _MISSING_LEVEL = ""
+_N_COMMON = 10
 _SECONDS_PER_DAY = 86400
 _FEWEST_WORDS_IN_TEXT = 3
 
@@ -100,13 +101,19 @@ class Levels:
 
     names: list[str]
     n_repeated: int
+    common_shares: list[float]  # of the rows, for the first few levels
+    single_share: float  # of the rows, for all levels that occur once
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
         codes, names = _factorize(column)
         counts = pd.Series(np.bincount(codes, minlength=len(names))).groupby(names).sum()
         counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
-        return cls(counts.index.tolist(), int((counts > 1).sum()))
+        shares = (counts.iloc[:_N_COMMON] / len(column)).tolist()
+        n_repeated = int((counts > 1).sum())
+        return cls(
+            counts.index.tolist(), n_repeated, shares, (len(counts) - n_repeated) / len(column)
+        )
 
     def __post_init__(self) -> None:
         self._code_of = {name: code for code, name in enumerate(self.names)}

@@ -1,8 +1,8 @@
 """What each column of the training frame is, and how to read later frames the same way."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from scipy import sparse
 from outfold.arrays import Array, sample_rows
 from outfold.columns import kinds
 from outfold.columns.frames import column_names, find_columns
+from outfold.columns.identifiers import find_identifiers
 from outfold.columns.table import Profile, Table
 from outfold.columns.text import SparseSummary, Terms
 
 # Sparse input this narrow is simply made dense.
 _MOST_COLUMNS_TO_DENSIFY = 200
 _LARGEST = 1e36
+KINDS = ("number", "category", "datetime", "text", "ignored")
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Schema:
     is_sparse: bool = False
     summary: SparseSummary | None = None
     profile: Profile | None = None
+    reasons: dict[str, str] = field(default_factory=dict)  # why a column is ignored
     are_named: bool = False
     raw_columns: list[str] | None = None  # for a candidate that takes the frame as it is
 
@@ -43,6 +46,23 @@ class Schema:
         return (
             found | dict.fromkeys(self.categories, "category") | dict.fromkeys(self.texts, "text")
         )
+
+    def sources(self) -> list[str | None]:
+        """The column behind each of a table's dense ones; None for the sparse block's summary."""
+        parts = [name for name, kept in self.dates.items() for _ in kept]
+        n_summary = 0 if self.summary is None else self.summary.directions.shape[1]
+        return [*self.numbers, *parts, *[None] * n_summary, *self.categories]
+
+    def notes(self) -> dict[str, str]:
+        """A few words on each column that is not a plain, full number."""
+        assert self.profile is not None
+        blanks = zip(self.numbers, self.profile.missing_share, strict=False)
+        notes = {name: f"{max(share, 0.001):.1%} blank" for name, share in blanks if share}
+        notes |= {name: f"{len(each.names):,} levels" for name, each in self.categories.items()}
+        notes |= {
+            name: f"{len(each.words):,} words and word pairs" for name, each in self.texts.items()
+        }
+        return notes | self.reasons
 
     def encode(self, frame: Any, by_name: bool) -> Table:
         assert self.profile is not None
@@ -89,16 +109,19 @@ class Schema:
 
 
 def learn_schema(
-    frame: Any, most_characters: float = math.inf, ignored: Collection[str] = ()
+    frame: Any, most_characters: float = math.inf, given: Mapping[str, str] | None = None
 ) -> tuple[Schema, Table]:
-    """The schema of a training frame, and that frame encoded. Text is cut to `most_characters`."""
+    """The schema of a training frame, and that frame encoded. Text is cut to `most_characters`.
+
+    `given` holds kinds by name, in place of those that the columns suggest.
+    """
     if sparse.issparse(frame) and frame.shape[1] <= _MOST_COLUMNS_TO_DENSIFY:
         frame = pd.DataFrame(frame.toarray(), copy=False)
     if sparse.issparse(frame):
         names = list(map(str, range(frame.shape[1])))
         schema = Schema(names, [], np.empty(0), np.empty(0), {}, {}, {}, is_sparse=True)
     else:
-        schema = _describe(frame, most_characters, ignored)
+        schema = _describe(frame, most_characters, given or {})
     numbers, codes, block = schema._read(frame, by_name=False)
     if block is not None:
         schema.summary = SparseSummary.of(block)
@@ -115,15 +138,16 @@ def learn_schema(
     return schema, Table(numbers, codes, block, schema.profile)
 
 
-def _describe(frame: pd.DataFrame, most_characters: float, ignored: Collection[str]) -> Schema:
+def _describe(frame: pd.DataFrame, most_characters: float, given: Mapping[str, str]) -> Schema:
     names = column_names(frame)
     find_columns(names, names)
-    by_kind: dict[str, list[int]] = {"number": [], "datetime": [], "category": [], "text": []}
+    by_kind: dict[str, list[int]] = {kind: [] for kind in KINDS}
     for position, dtype in enumerate(frame.dtypes.tolist()):
-        if names[position] not in ignored:
-            is_number = kinds.is_number_dtype(dtype)
-            kind = "number" if is_number else kinds.infer_kind(frame.iloc[:, position])
-            by_kind[kind].append(position)
+        kind = given.get(names[position]) or ("number" if kinds.is_number_dtype(dtype) else None)
+        by_kind[kind or kinds.infer_kind(frame.iloc[:, position])].append(position)
+    reasons = dict.fromkeys(names, "it never varies")
+    reasons |= {names[at]: "it is not a feature" for at in by_kind["ignored"]}
+    reasons |= {names[at]: "no word in it repeats" for at in by_kind["text"]}
 
     dates, categories, texts = {}, {}, {}
     for position in by_kind["datetime"]:
@@ -136,12 +160,23 @@ def _describe(frame: pd.DataFrame, most_characters: float, ignored: Collection[s
         levels = kinds.Levels.of(frame.iloc[:, position])
         if len(levels.names) > 1 and levels.n_repeated:
             categories[names[position]] = levels
+        elif len(levels.names) > 1:
+            reasons[names[position]] = "no value repeats, as in an identifier"
 
     block = _number_block(frame, by_kind["number"])
-    varies = _varies(block)
+    varies, number_names = _varies(block), [names[at] for at in by_kind["number"]]
+    are_identifiers = find_identifiers(block, number_names)
+    are_identifiers[[at for at, name in enumerate(number_names) if name in given]] = False
+    if (varies & ~are_identifiers).any() or dates or categories or texts:
+        varies &= ~are_identifiers
+        reasons |= {
+            number_names[at]: "it identifies rows" for at in np.flatnonzero(are_identifiers)
+        }
     offsets, factors = _rescaling(block[sample_rows(len(block), 1000)][:, varies])
     numbers = [names[position] for position in np.array(by_kind["number"], int)[varies]]
-    return Schema(names, numbers, offsets, factors, dates, categories, texts)
+    used = {*numbers, *dates, *categories, *texts}
+    reasons = {name: reason for name, reason in reasons.items() if name not in used}
+    return Schema(names, numbers, offsets, factors, dates, categories, texts, reasons=reasons)
 
 
 def _number_block(frame: pd.DataFrame, positions: list[int]) -> Array:

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array, sample_rows
-from outfold.columns.frames import stack_rows
+from outfold.columns.containers import stack_rows
 
 N_QUANTILES = 48
 _MOST_SAMPLED_CELLS = 2_000_000
@@ -22,7 +22,7 @@ class Profile:
 
     quantiles: Array  # (N_QUANTILES + 1, numbers), from the minimum to the maximum
     scales: Array
-    have_missing: Array
+    missing_share: Array
     distinct_share: Array  # distinct values per sampled row, for each number column
     n_levels: Array  # for each category column
     n_repeated_levels: Array
@@ -43,7 +43,10 @@ class Profile:
         scales = np.where(trimmed > 0, trimmed, np.ptp(edges.astype(float), axis=0) / 4)
         scales = np.where(scales > 1e-30, scales, 1).astype(np.float32)
         distinct = 1 + (ordered[:, 1:] > ordered[:, :-1]).sum(axis=1)
-        missing = np.isnan(numbers.max(axis=0))
+        # A blank that the sample missed still counts.
+        missing = np.maximum(
+            1 - known / len(ordered.T), np.isnan(numbers.max(axis=0)) / len(numbers)
+        )
         return cls(edges, scales, missing, distinct / len(ordered.T), n_levels, n_repeated_levels)
 
     def standardise(self, numbers: Array) -> Array:

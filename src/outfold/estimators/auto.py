@@ -11,10 +11,14 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from outfold.arrays import sample_rows
+from outfold.assessment.guards import giveaways, order_in_time
+from outfold.columns.records import Fingerprints
+from outfold.columns.table import Table
 from outfold.combiners.fixed import Average, Vote
 from outfold.combiners.for_metric import ForMetric
 from outfold.combiners.pool import Combiner, Pool
 from outfold.estimators import planning
+from outfold.estimators.assessed import rows_to_probe
 from outfold.estimators.base import Classifier, Regressor, Standing
 from outfold.estimators.problem import Problem, Roles, read_monotone
 from outfold.estimators.searched import Searched
@@ -22,10 +26,10 @@ from outfold.execution.cores import count_cores
 from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
 from outfold.metrics.lookup import find_metric
-from outfold.oof import OutOfFold
+from outfold.oof import Bag, OutOfFold
 from outfold.search.depth import find_correction
 from outfold.search.families import Family
-from outfold.search.recipe import CARRIED, Recipe, describe_member
+from outfold.search.recipe import CARRIED, Recipe, as_plain, describe_member
 from outfold.search.request import Plan, Progress, Request
 from outfold.search.running import Found, run_search
 from outfold.target import Target
@@ -58,6 +62,8 @@ _PARAMETERS = """
         Columns of X that give each row's fold, weight, group or time.
     monotone : dict by column name, optional
         1 if predictions must never fall as that number rises, and -1 if they must never rise.
+    column_kinds : dict by column name, optional
+        "number", "category", "datetime", "text" or "ignored", in place of what a column suggests.
     from_recipe : dict or path, optional
         Train the members of this `recipe()` with its weights, in place of a search.
     n_jobs : int
@@ -87,6 +93,7 @@ class _AutoStack(Searched):
         group_column: Any = None,
         time_column: Any = None,
         monotone: Any = None,
+        column_kinds: Any = None,
         from_recipe: Any = None,
         n_jobs: int | None = -1,
         random_state: Any = 0,
@@ -107,6 +114,7 @@ class _AutoStack(Searched):
         self.group_column = group_column
         self.time_column = time_column
         self.monotone = monotone
+        self.column_kinds = column_kinds
         self.from_recipe = from_recipe
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -147,15 +155,22 @@ class _AutoStack(Searched):
         carried = {key: self._own_or_recipes(key, recipe) for key in CARRIED}
         roles = Roles(**{key: value for key, value in carried.items() if key.endswith("_column")})
         problem = Problem(X, y, sample_weight, groups, validation, roles, is_classifier(self))
-        self._begin_fit(problem.target, None)
+        self._begin_fit(problem.target, None, y)
+        self.warnings_ = []
         self._rows, (self._scored, self._index) = problem.target.present, problem.scored_rows
         target = problem.target.take(np.flatnonzero(self._rows))
         self._metric = find_metric(carried["metric"], target)
         own = planning.own_families(self.extra_candidates, target, self._seed)
-        splits = problem.splits(self.cv, self._seed)
 
-        self._schema, table = problem.encode(_CHARACTERS_PER_SECOND * budget, _any_raw(own))
+        self._schema, table = problem.encode(
+            carried["column_kinds"],
+            carried["monotone"],
+            _CHARACTERS_PER_SECOND * budget,
+            _any_raw(own),
+        )
         self._describe_columns()
+        target = self._guard(problem, table)
+        splits = problem.splits(self.cv, self._seed)
         monotone = read_monotone(carried["monotone"], self._schema, table, target)
         self._is_monotone = monotone is not None
         if own and self._is_monotone:
@@ -167,14 +182,36 @@ class _AutoStack(Searched):
 
         self._keep(found, own, carried)
         self._sample = table.take(sample_rows(len(table), _ROWS_TO_TIME))
+        rows = rows_to_probe(found.one_fold, target, table.n_columns)
+        self._held_out = problem.held_out_rows(rows), rows
         self._fixed = None if recipe is None else self._recipes_combiner(recipe, found)
         self._fit_combiner()
         if self._may_correct() and (recipe is None or recipe.has_correction):
-            outputs = found.first_predictions
+            outputs = {name: fit.held_out for name, fit in found.fits_on_it.items()}
             pool = self.final_estimator_
-            self._correction = find_correction(pool, found.first_fold, outputs, data, budget)
+            self._correction = find_correction(pool, found.one_fold, outputs, data, budget)
         self._warn_of_surprises(own)
         return self
+
+    def _guard(self, problem: Problem, table: Table) -> Target:
+        """Look for leaks before the search, and return the target with any copies grouped."""
+        is_shuffled = problem.makes_shuffled_folds(self.cv)
+        if is_shuffled and (n_copies := problem.group_copies(table)):
+            self._warn(
+                f"{n_copies:,} of {len(table):,} rows are copies of other rows. Each record's "
+                "copies are kept in one fold, so the estimate is for records that are new."
+            )
+        target = problem.target.take(np.flatnonzero(self._rows))
+        self._warn(*giveaways(self._schema, table, target))
+        if is_shuffled:
+            self._warn(*order_in_time(self._schema, table, target))
+        self._fingerprints = Fingerprints.of(table)
+        return target
+
+    def _warn(self, *messages: str) -> None:
+        for message in messages:
+            self.warnings_.append(message)
+            warnings.warn(message, stacklevel=4)
 
     def _read_recipe(self) -> Recipe | None:
         if self.from_recipe is None:
@@ -228,9 +265,19 @@ class _AutoStack(Searched):
     def _keep(self, found: Found, own: dict[str, Family], carried: dict[str, Any]) -> None:
         self._everyone, self._contenders = found.everyone, found.contenders
         self._bags, self._steering = found.bags, found.steering
+        self._fold_models = {name: Bag([fit.model]) for name, fit in found.fits_on_it.items()}
         self._table = self._table_for(self.final_estimator)
         self._standings = [
-            Standing(c.name, np.nan, c.n_fits, c.seconds, c.state, c.reason, family=c.family)
+            Standing(
+                c.name,
+                np.nan,
+                c.n_fits,
+                c.seconds,
+                c.state,
+                c.reason,
+                family=c.family,
+                ended=c.ended,
+            )
             for c in found.candidates
         ]
         self._described = {
@@ -238,14 +285,7 @@ class _AutoStack(Searched):
             for each in found.candidates
             if each.name in found.bags
         }
-        # A scorer is an object, so whoever fits the recipe passes it again.
-        carried = carried | {
-            "metric": carried["metric"] if isinstance(carried["metric"], str) else None
-        }
-        carried["monotone"] = carried["monotone"] and {
-            str(k): v for k, v in carried["monotone"].items()
-        }
-        self._recipe_header = {"task": self._task, **carried, "folds": found.n_folds}
+        self._recipe_header = {"task": self._task, **as_plain(carried), "folds": found.n_folds}
 
     def _recipes_combiner(self, recipe: Recipe, found: Found) -> Combiner:
         for each in found.candidates:
@@ -271,12 +311,11 @@ class _AutoStack(Searched):
                 each.name in own and each.state == "stopped"
             )
             if each.state == "failed" or broke_limit:
-                warnings.warn(f"Candidate {each.name!r} {each.state}: {each.reason}", stacklevel=3)
+                self._warn(f"Candidate {each.name!r} {each.state}: {each.reason}")
         if not self.estimate_.beats_baseline:
-            warnings.warn(
+            self._warn(
                 f"Nothing clearly beat the constant baseline: {self.estimate_}, against "
-                f"{self.estimate_.baseline:.5g} for always guessing the same.",
-                stacklevel=3,
+                f"{self.estimate_.baseline:.5g} for always guessing the same."
             )
 
     def __sklearn_tags__(self) -> Any:

@@ -1,9 +1,10 @@
 """What every ensemble does once it has an out-of-fold table: combine, score and describe it."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import wraps
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from outfold.arrays import Array
+from outfold.assessment.conformal import Conformal
 from outfold.assessment.estimate import CrossFit, Estimate, cross_fit, estimate_score
 from outfold.combiners.decision import learn_tilt, needs_tilt, tilted
 from outfold.combiners.meta_learner import MetaModel, fit_meta_learner
@@ -21,6 +23,23 @@ from outfold.learners.estimator import EstimatorLearner
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
 from outfold.target import Target
+
+Owner = TypeVar("Owner", bound="Ensemble")
+Result = TypeVar("Result")
+
+
+def kept(compute: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
+    """Compute on first use, and keep the result until the combiner is fitted again."""
+
+    @wraps(compute)
+    def recall(ensemble: Owner) -> Result:
+        check_is_fitted(ensemble)
+        if compute.__name__ not in ensemble._kept:
+            ensemble._kept[compute.__name__] = compute(ensemble)
+        result: Result = ensemble._kept[compute.__name__]
+        return result
+
+    return recall
 
 
 @dataclass
@@ -35,6 +54,7 @@ class Standing:
     reason: str = ""
     layer: int = 1
     family: str = ""
+    ended: float = 0.0  # seconds into the fit
 
 
 class Ensemble(BaseEstimator):
@@ -48,8 +68,7 @@ class Ensemble(BaseEstimator):
     _passed_through: Any = None
     _combination: Pool | MetaModel
     _tilt: Array | None = None
-    _estimate: Estimate | None
-    _cross_fitted: CrossFit | None
+    _kept: dict[str, Any]
 
     def _combiner(self, table: OutOfFold) -> Combiner | EstimatorLearner:
         raise NotImplementedError
@@ -62,7 +81,9 @@ class Ensemble(BaseEstimator):
         """A fit that fails must not leave new columns or classes beside old members."""
         self.__dict__.pop("_combination", None)
 
-    def _begin_fit(self, target: Target, index: Any) -> None:
+    def _begin_fit(self, target: Target, index: Any, y: Any) -> None:
+        name = getattr(y, "name", None)
+        self._target_name = "" if name is None else str(name)
         if not target.is_regression:
             self.classes_ = target.classes
         self._index = index
@@ -74,7 +95,7 @@ class Ensemble(BaseEstimator):
         return hasattr(self, "_combination")
 
     def _fit_combiner(self) -> None:
-        self._estimate = self._cross_fitted = None
+        self._kept = {}
         rows = self._rows_to_combine()
         self._combination = self._final_combination(rows)
         self._tilt = self._tilt_on(self._combination, rows)
@@ -111,7 +132,7 @@ class Ensemble(BaseEstimator):
         """A fitted copy that shares this one's members."""
         check_is_fitted(self)
         twin = copy.copy(self)
-        twin.__dict__.update(params)
+        twin.__dict__.update({"_kept": {}} | params)
         return twin
 
     @property
@@ -130,17 +151,19 @@ class Ensemble(BaseEstimator):
         return dict(self._combination.weights_)
 
     @property
+    @kept
     def estimate_(self) -> Estimate:
         """The expected score on new rows: `.metric`, `.value`, and `.low` to `.high` at 90%."""
-        check_is_fitted(self)
-        if self._estimate is None:
-            self._estimate = estimate_score(self._unseen(self._cross_fit()), self._metric)
-        return self._estimate
+        return estimate_score(self._unseen(self._cross_fit()), self._metric)
 
+    @kept
     def _cross_fit(self) -> CrossFit:
-        if self._cross_fitted is None:
-            self._cross_fitted = cross_fit(self._table, self._metric, self._cross_predict)
-        return self._cross_fitted
+        return cross_fit(self._table, self._metric, self._cross_predict)
+
+    @kept
+    def _conformal(self) -> Conformal:
+        is_never_negative = bool(self._table.target.values.min() >= 0)
+        return Conformal.of(self._unseen(self._cross_fit()), is_never_negative)
 
     def _unseen(self, fit: CrossFit) -> CrossFit:
         """The part whose rows had no say in which candidates there are."""
@@ -169,7 +192,7 @@ class Ensemble(BaseEstimator):
     def leaderboard(self) -> pd.DataFrame:
         """One row per candidate, best first: its out-of-fold score, weight, cost and state."""
         check_is_fitted(self)
-        board = pd.DataFrame(self._standings).set_index("name").drop(columns="family")
+        board = pd.DataFrame(self._standings).set_index("name").drop(columns=["family", "ended"])
         board.insert(1, "weight", pd.Series(getattr(self, "weights_", {}), dtype=float))
         ascending = not self._metric.greater_is_better
         board = board.sort_values(["layer", "score"], ascending=[True, ascending], kind="stable")
@@ -216,6 +239,18 @@ class Classifier(ClassifierMixin, Ensemble):
         """One column per class, in the order of `classes_`."""
         return self._predict_matrix(X, "predict_proba")
 
+    @_combiner_has("predict_proba", built_in=True)  # type: ignore[untyped-decorator]
+    def predict_set(self, X: Any, coverage: float = 0.9) -> list[list[Any]]:
+        """For each row, likeliest first, classes that hold the true one in `coverage` of rows."""
+        return self._sets(self.predict_proba(X), coverage)
+
+    def _sets(self, probabilities: Array, coverage: float) -> list[list[Any]]:
+        sizes = self._conformal().sets(probabilities, coverage).sum(axis=1).tolist()
+        ranked = np.asarray(self.classes_)[
+            np.argsort(-probabilities, kind="stable")[:, : max(sizes)]
+        ]
+        return [labels[:size] for labels, size in zip(ranked.tolist(), sizes, strict=True)]
+
     @_combiner_has("decision_function", built_in=False)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Array:
         """The meta-learner's decision values."""
@@ -227,3 +262,7 @@ class Regressor(RegressorMixin, Ensemble):
     def predict(self, X: Any) -> Array:
         """The value of each row."""
         return self._predict_matrix(X, "predict")[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """A low and a high column, between which the true value lies in `coverage` of new rows."""
+        return self._conformal().intervals(self.predict(X), coverage)

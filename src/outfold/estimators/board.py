@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from outfold.arrays import Array
 from outfold.assessment.estimate import CrossFit
@@ -21,8 +22,13 @@ STACK_ROWS = (STACK_ALL, STACK_BEST_OF_FAMILY, STACK_CHOSEN)
 Board: TypeAlias = dict[str, list[Any]]  # by column, the first of which is "name"
 
 
-def time_prediction(bag: Bag, sample: Table) -> float:
-    """Milliseconds for 1,000 rows on one core, from one of the bag's models."""
+def time_predictions(bags: Mapping[str, Bag], sample: Table) -> dict[str, float]:
+    """Milliseconds for 1,000 rows on one core, from one model of each bag."""
+    with threadpool_limits(1):
+        return {name: _time_prediction(bag, sample) for name, bag in bags.items()}
+
+
+def _time_prediction(bag: Bag, sample: Table) -> float:
     model = bag.models[0]
     model.predict(sample.take(slice(1)))  # the first call may parse the model
     start = time.perf_counter()

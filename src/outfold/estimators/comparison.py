@@ -1,6 +1,7 @@
 """Each way of combining the same members, side by side on a test set."""
 
 import time
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from outfold.arrays import count_rows
+from outfold.columns.frames import as_frame
+from outfold.columns.records import Fingerprints
+from outfold.columns.schema import learn_schema
 from outfold.combiners.fixed import Average, Vote
 from outfold.estimators.blend import BlendClassifier, BlendRegressor
 from outfold.estimators.handbuilt import indexable
@@ -20,7 +24,7 @@ from outfold.learners.contract import Dataset
 from outfold.learners.estimator import EstimatorModel, learner_for
 from outfold.metrics.lookup import find_metric
 from outfold.oof import OutOfFold
-from outfold.target import Target, read_target
+from outfold.target import read_target, target_like
 
 
 def compare(
@@ -53,7 +57,8 @@ def compare(
     train = read_target(
         y_train, count_rows(X_train), classify=classify, sample_weight=sample_weight, groups=groups
     )
-    test = _test_target(y_test, count_rows(X_test), test_weight, train)
+    test = target_like(y_test, count_rows(X_test), test_weight, train.classes)
+    _warn_of_overlap(X_train, X_test)
     judge = find_metric(metric or ("accuracy" if classify else None), train)
     on_labels = not classify or judge.on_labels
     shared = {"n_jobs": n_jobs, "random_state": random_state}
@@ -98,12 +103,13 @@ def compare(
     return pd.DataFrame([*alone, vote, *rows], columns=columns).set_index("model")
 
 
-def _test_target(y: Any, n_rows: int, weights: Any, train: Target) -> Target:
-    if train.classes is None:
-        return read_target(y, n_rows, classify=False, sample_weight=weights)
-    codes = pd.Index(train.classes).get_indexer(np.asarray(y).ravel())
-    if (codes < 0).any():
-        unknown = np.asarray(y).ravel()[codes < 0].tolist()[0]
-        raise ValueError(f"y_test has the class {unknown!r}, which y_train does not.")
-    checked = read_target(codes, n_rows, classify=False, sample_weight=weights)
-    return Target(codes, train.classes, checked.weights)
+def _warn_of_overlap(X_train: Any, X_test: Any) -> None:
+    try:
+        frames = [as_frame(pd.DataFrame(X) if np.ndim(X) == 1 else X) for X in (X_train, X_test)]
+        schema, table = learn_schema(frames[0])
+        test = schema.encode(frames[1], by_name=False)
+    except (ValueError, TypeError):  # members may take input that is no table
+        return
+    fingerprints = Fingerprints.of(table)
+    if count := fingerprints.count_in(test):
+        warnings.warn(fingerprints.describe(count, len(test)), stacklevel=3)

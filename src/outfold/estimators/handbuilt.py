@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import get_tags
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from outfold.arrays import Array, count_rows
@@ -18,7 +18,8 @@ from outfold.combiners.meta_learner import default_meta_learner
 from outfold.combiners.nonnegative import NonNegative
 from outfold.combiners.pool import Combiner
 from outfold.estimators import members
-from outfold.estimators.base import Ensemble, Standing
+from outfold.estimators.assessed import Assessed, rows_to_probe
+from outfold.estimators.base import Standing
 from outfold.execution.batch import run_all
 from outfold.execution.tasks import Task
 from outfold.folds import Fold, refit_fold
@@ -33,7 +34,7 @@ Learners = dict[str, EstimatorLearner]
 _FINAL = "final_estimator"
 
 
-class HandBuilt(Ensemble):
+class HandBuilt(Assessed):
     estimators: Any
     final_estimator: Any
     stack_method: str
@@ -74,7 +75,7 @@ class HandBuilt(Ensemble):
             sample_weight=sample_weight,
             groups=groups,
         )
-        self._begin_fit(target, X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
+        self._begin_fit(target, X.index if isinstance(X, pd.DataFrame | pd.Series) else None, y)
         validate_data(self, X, skip_check_array=True)
         *layers, reserves = self._make_learners(target, fit_params)
         self._passed_through = _own_copy(X) if self.passthrough else None
@@ -84,6 +85,7 @@ class HandBuilt(Ensemble):
         self._layers: list[dict[str, Bag]] = []
         self._tables: list[OutOfFold] = []
         self._standings = []
+        self._fold_models: dict[str, Bag] = {}  # of one fold, for explanations
         self._fit_members(Dataset(X, target), layers, reserves)
         self._score_members()
         self._fit_combiner()
@@ -127,18 +129,47 @@ class HandBuilt(Ensemble):
         ]
         results = iter(run_all(tasks, data, self.n_jobs))
         bags, predictions = {}, {}
+        probed = len(folds) - 1 if folds[0].ordered else 0
+        if not self._layers:
+            self._keep_held_out(data, folds[probed])
         for name in learners:
             fits, seconds = zip(*(next(results) for _ in plan), strict=True)
             bags[name] = Bag([fit.model for fit in (fits if refit_on is None else fits[:1])])
             predictions[name] = gather(zip(folds, fits[-len(folds) :], strict=True), data.target)
             layer = len(self._layers) + 1
-            self._standings.append(Standing(name, np.nan, len(fits), sum(seconds), layer=layer))
+            ended = sum(seconds, sum(each.fit_seconds for each in self._standings))
+            standing = Standing(name, np.nan, len(fits), sum(seconds), layer=layer, ended=ended)
+            self._standings.append(standing)
+            self._fold_models[name] = Bag([fits[probed - len(folds)].model])
             if self.verbose:
                 print(f"{name}: {len(fits)} fits in {sum(seconds):.2f} s", file=sys.stderr)
         methods = {name: learner.method for name, learner in learners.items()}
         self._layers.append(bags)
         self._table = OutOfFold(predictions, methods, data.target, self._times)
         self._tables.append(self._table)
+
+    def _keep_held_out(self, data: Dataset, fold: Fold) -> None:
+        X, self._held_out = data.features, None
+        if len(getattr(X, "shape", ())) == 2 and not get_tags(self).input_tags.pairwise:
+            rows = rows_to_probe(fold, data.target, 1 if sparse.issparse(X) else max(X.shape[1], 1))
+            self._held_out = (_safe_indexing(X, rows), rows) if len(rows) else None
+
+    def _with_fold_models(self) -> Self:
+        layers = [{name: self._fold_models[name] for name in layer} for layer in self._layers]
+        return self._copy_with(_layers=layers)
+
+    def _used_columns(self) -> dict[str, int]:
+        assert self._held_out is not None
+        X = self._held_out[0]
+        names = getattr(X, "columns", [f"x{position}" for position in range(X.shape[1])])
+        return {str(name): position for position, name in enumerate(names)}
+
+    def _singles(self) -> OutOfFold:
+        outputs = {name: each for table in self._tables for name, each in table.predictions.items()}
+        return replace(self._table, predictions=outputs)
+
+    def _layer_names(self) -> list[list[str]]:
+        return [*map(list, self._layers[:-1]), self._combination.members]
 
     def _score_members(self) -> None:
         """Pick a metric that members and combiner can all be scored by, and score the members."""

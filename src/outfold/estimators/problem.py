@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -12,8 +13,10 @@ from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array, count_rows
 from outfold.columns import kinds
-from outfold.columns.frames import as_frame, column_names, has_names, near_match, own_columns
-from outfold.columns.schema import Schema, learn_schema
+from outfold.columns.containers import own_columns
+from outfold.columns.frames import as_frame, column_names, has_names, near_match
+from outfold.columns.records import find_copies
+from outfold.columns.schema import KINDS, Schema, learn_schema
 from outfold.columns.table import Table
 from outfold.folds import Fold, forward_folds, make_folds
 from outfold.search.splits import Splits
@@ -115,11 +118,13 @@ class Problem:
         self._given.append(X)
         self._frames.append(frame)
 
-    def encode(self, most_characters: float, with_raw: bool) -> tuple[Schema, Table]:
+    def encode(
+        self, given_kinds: Any, monotone: Any, most_characters: float, with_raw: bool
+    ) -> tuple[Schema, Table]:
         """The schema of the training rows, and the table of all rows that have weight."""
         present = np.split(self.target.present, [self._n_training])
         kept = [_rows_of(frame, mask) for frame, mask in zip(self._frames, present, strict=False)]
-        schema, table = learn_schema(kept[0], most_characters, self._roles.ignored)
+        schema, table = learn_schema(kept[0], most_characters, self._kinds(given_kinds, monotone))
         schema.are_named = has_names(self._given[0])
         if with_raw and schema.are_named:
             schema.raw_columns = [name for name in schema.names if name not in self._roles.ignored]
@@ -130,6 +135,48 @@ class Problem:
                 for each, X, mask in zip(tables, self._given, present, strict=False)
             ]
         return schema, tables[0].followed_by(tables[1]) if self.has_validation else tables[0]
+
+    def _kinds(self, given: Any, monotone: Any) -> dict[str, str]:
+        frame = self._frames[0]
+        names = [] if sparse.issparse(frame) else column_names(frame)
+        found = {str(name): kind for name, kind in dict(given or {}).items()}
+        for name, kind in found.items():
+            if name not in names:
+                raise ValueError(
+                    f"There is no column {name!r} to read as {kind}{near_match(name, names)}."
+                )
+            if kind not in KINDS:
+                raise ValueError(
+                    f"{kind!r} is not a kind of column. Use one of {', '.join(KINDS)}."
+                )
+        # A counter that the user has named for its order is a quantity, not an identifier.
+        for name in map(
+            str, [self._roles.time_column, *(monotone if isinstance(monotone, Mapping) else ())]
+        ):
+            if name in names and kinds.is_number_dtype(frame.dtypes.iloc[names.index(name)]):
+                found.setdefault(name, "number")
+        return found | dict.fromkeys(self._roles.ignored, "ignored")
+
+    def makes_shuffled_folds(self, cv: Any) -> bool:
+        is_ours = isinstance(cv, Integral) or (isinstance(cv, str) and cv == "auto")
+        has_columns = self._roles.fold_column is not None or self._roles.time_column is not None
+        return is_ours and not has_columns and not self.has_validation
+
+    def group_copies(self, table: Table) -> int:
+        """Keep each record's copies together, unless there are groups. Returns their number."""
+        copies = find_copies(table) if self.target.groups is None else None
+        if copies is None:
+            return 0
+        groups = np.zeros(len(self.target), int)  # a row without weight is in no fold
+        groups[self.target.present] = pd.factorize(copies)[0]
+        self.target = replace(self.target, groups=groups)
+        return len(copies) - int(groups.max()) - 1
+
+    def held_out_rows(self, rows: Array) -> Any:
+        """As the user gave them, from their positions among the rows that have weight."""
+        positions = np.flatnonzero(self.target.present)[rows] - self.scored_rows[0].start
+        is_frame = nw.dependencies.is_into_dataframe(self._given[-1])
+        return _safe_indexing(self._given[-1] if is_frame else self._frames[-1], positions)
 
     def splits(self, cv: Any, seed: int) -> Splits:
         roles, target, frame = self._roles, self.target, self._frames[0]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -17,41 +18,50 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from outfold.arrays import Array
-from outfold.assessment.estimate import CrossFit
-from outfold.columns.frames import as_frame, has_names, near_match, own_columns
+from outfold.assessment.drift import describe_drift, find_drift
+from outfold.assessment.estimate import CrossFit, estimate_score
+from outfold.assessment.evaluation import Evaluation
+from outfold.columns.containers import own_columns
+from outfold.columns.frames import as_frame, has_names, near_match
+from outfold.columns.records import Fingerprints
 from outfold.columns.schema import Schema
 from outfold.columns.table import Table
+from outfold.combiners.decision import tilted
 from outfold.combiners.fixed import Average
 from outfold.combiners.for_metric import BestOfFamily, ForMetric, smooth_metric
 from outfold.combiners.greedy import GreedySelection
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Combiner, Pool
 from outfold.estimators import board
-from outfold.estimators.base import Ensemble
+from outfold.estimators.assessed import Assessed
+from outfold.estimators.base import kept
 from outfold.estimators.stored import STORED_TYPES, StoredStack
 from outfold.execution.cores import count_cores
 from outfold.files.atomic import replacing
 from outfold.files.model_file import write_model
 from outfold.learners.custom import CustomModel
 from outfold.learners.estimator import EstimatorLearner, learner_for
-from outfold.metrics.lookup import usual_metrics
+from outfold.metrics.contract import Metric
+from outfold.metrics.lookup import find_metric, usual_metrics
 from outfold.oof import Bag, OutOfFold
 from outfold.search.depth import Correction
 from outfold.search.recipe import write_recipe
+from outfold.target import target_like
 
 _ROWS_AT_ONCE = 10_000
 _FEWEST_ROWS_FOR_THREADS = 1000
 _BEST_OF_FAMILY = "best_of_family"
 
 
-class Searched(Ensemble):
+class Searched(Assessed):
     final_estimator: Any
+    metric: Any
     n_jobs: int | None
     _schema: Schema
     _bags: dict[str, Bag]
     _correction: Correction | None = None
-    _board: board.Board | None = None
-    _recipe: dict[str, Any] | None = None
+    _fingerprints: Fingerprints
+    warnings_: list[str]
     # A model file holds none of the rest.
     _everyone: OutOfFold
     _contenders: OutOfFold
@@ -59,6 +69,7 @@ class Searched(Ensemble):
     _rows: Array  # a mask of the given rows that have weight
     _scored: slice
     _sample: Table
+    _fold_models: dict[str, Bag]
     _is_monotone: bool
     _fixed: Combiner | None  # gives the weights of a recipe
     _described: dict[str, dict[str, Any]]
@@ -95,7 +106,7 @@ class Searched(Ensemble):
         )
 
     def _fit_combiner(self) -> None:
-        self._correction = self._board = self._recipe = None
+        self._correction = None
         super()._fit_combiner()
 
     def _final_combination(self, rows: Array) -> Pool | MetaModel:
@@ -107,9 +118,67 @@ class Searched(Ensemble):
     def _unseen(self, fit: CrossFit) -> CrossFit:
         return fit if self._steering is None else fit.within(~self._steering)
 
+    @property
+    def _judge(self) -> Metric:
+        return smooth_metric(self._metric, self._table.target)
+
+    def _singles(self) -> OutOfFold:
+        return self._everyone.only(
+            n for n in self._table.predictions if n in self._everyone.predictions
+        )
+
+    def _raced(self) -> OutOfFold:
+        return self._everyone if self._table is self._contenders else self._table
+
+    def _with_fold_models(self) -> Self:
+        return self._copy_with(_bags=self._fold_models, _correction=None)
+
+    def _used_columns(self) -> dict[str, int]:
+        assert self._held_out is not None
+        X, kinds = self._held_out[0], self.column_kinds_
+        names = (
+            map(str, X.columns) if self._schema.are_named and has_names(X) else self._schema.names
+        )
+        return {
+            name: at for at, name in enumerate(names) if kinds.get(name, "ignored") != "ignored"
+        }
+
+    def _column_notes(self) -> list[list[str]]:
+        notes = self._schema.notes()
+        return [[name, kind, notes.get(name, "")] for name, kind in self.column_kinds_.items()]
+
+    @kept
+    def _constant(self) -> Array:
+        return self._metric.constant(self._table.target)
+
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
+        """Scores on labelled rows. It warns if they were used in training, or have drifted."""
+        check_is_fitted(self)
+        table = self._encode(X)
+        target = target_like(y, len(table), sample_weight, getattr(self, "classes_", None))
+        predictions = self._predict_encoded(
+            table, "predict_proba" if target.classes is not None else "predict"
+        )
+        constants = np.broadcast_to(self._constant(), predictions.shape)
+        fit = CrossFit(
+            np.arange(len(table)), target, predictions, tilted(predictions, self._tilt), constants
+        )
+        # A model file cannot hold a scorer, so after loading it is the default metric.
+        metric = getattr(self, "_metric", None) or find_metric(self.metric, target)
+        scores = {each.name: fit.score(each) for each in (metric, *usual_metrics(target))}
+        seen, drift = self._fingerprints.count_in(table), find_drift(self._schema, table)
+        for message in [self._fingerprints.describe(seen, len(table))] * bool(
+            seen
+        ) + describe_drift(drift):
+            warnings.warn(message, stacklevel=2)
+        return Evaluation(len(table), estimate_score(fit, metric), scores, seen, drift)
+
     def _predict_matrix(self, X: Any, method: str) -> Array:
         check_is_fitted(self)
-        table, predict = self._encode(X), self._predict_table
+        return self._predict_encoded(self._encode(X), method)
+
+    def _predict_encoded(self, table: Table, method: str) -> Array:
+        predict = self._predict_table
         if not len(table):
             raise ValueError("X has no rows to predict.")
         if len(table) < _FEWEST_ROWS_FOR_THREADS:
@@ -170,7 +239,7 @@ class Searched(Ensemble):
         """A finished row of the leaderboard as a fitted model of its own. Nothing is refitted."""
         self._check_has_table(ValueError)
         if name == board.STACK_CHOSEN:
-            return self._copy_with()
+            return self._copy_with(_kept=dict(self._kept))
         if name in board.STACK_ROWS:
             return self.recombine(None if name == board.STACK_ALL else _BEST_OF_FAMILY)
         if name in self._everyone.predictions:
@@ -190,28 +259,22 @@ class Searched(Ensemble):
         check_is_fitted(self)
         return pd.DataFrame(self._made_board()).set_index("name")
 
+    @kept
     def _made_board(self) -> board.Board:
-        if self._board is None:
-            is_default = self.final_estimator is None and self._fixed is None
-            models = {name: self.extract(name) for name in board.STACK_ROWS[is_default:2]}
-            models[board.STACK_ALL if is_default else board.STACK_CHOSEN] = self
-            stacks = {name: model._combination.members for name, model in models.items()}
-            models |= {name: self.extract(name) for name in self._everyone.predictions}
-            others = usual_metrics(self._table.target)
-            with threadpool_limits(1):
-                times = {
-                    name: board.time_prediction(bag, self._sample)
-                    for name, bag in self._bags.items()
-                }
-            self._board = board.make_board(
-                self._standings,
-                stacks,
-                {name: model._cross_fit() for name, model in models.items()},
-                [self._metric, *(each for each in others if each.name != self._metric.name)],
-                dict.fromkeys(self._bags, 0.0) | self.weights_ if hasattr(self, "weights_") else {},
-                times,
-            )
-        return self._board
+        is_default = self.final_estimator is None and self._fixed is None
+        models = {name: self.extract(name) for name in board.STACK_ROWS[is_default:2]}
+        models[board.STACK_ALL if is_default else board.STACK_CHOSEN] = self
+        stacks = {name: model._combination.members for name, model in models.items()}
+        models |= {name: self.extract(name) for name in self._everyone.predictions}
+        others = [
+            each for each in usual_metrics(self._table.target) if each.name != self._metric.name
+        ]
+        weights = (
+            dict.fromkeys(self._bags, 0.0) | self.weights_ if hasattr(self, "weights_") else {}
+        )
+        fits = {name: model._cross_fit() for name, model in models.items()}
+        metrics, times = [self._metric, *others], board.time_predictions(self._bags, self._sample)
+        return board.make_board(self._standings, stacks, fits, metrics, weights, times)
 
     @property
     def oof_predictions_(self) -> dict[str, Any]:
@@ -246,11 +309,12 @@ class Searched(Ensemble):
                 scratch.write_text(text + "\n", encoding="utf-8")
         return dict(json.loads(text))
 
+    @kept
     def _made_recipe(self) -> dict[str, Any] | None:
-        if self._recipe is None and isinstance(self._combination, Pool):
-            header = self._recipe_header | {"correction": self.correction_}
-            self._recipe = write_recipe(header, self._described, self._combination)
-        return self._recipe
+        if not isinstance(self._combination, Pool):
+            return None
+        header = self._recipe_header | {"correction": self.correction_}
+        return write_recipe(header, self._described, self._combination)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the members with weight to one file, with no pickle. `outfold.load` reads it."""
@@ -264,9 +328,9 @@ class Searched(Ensemble):
             self._combination,
             self._tilt,
             self._correction,
-            self._made_board(),
-            self._made_recipe(),
-            self.estimate_,
+            self._fingerprints,
+            self.warnings_,
+            self._findings(),
         )
         weights = getattr(self, "weights_", {})
         manifest = {
@@ -276,12 +340,27 @@ class Searched(Ensemble):
         }
         write_model(Path(path), manifest, stored, STORED_TYPES)
 
+    def _findings(self) -> dict[str, Any]:
+        """What a loaded model can tell without its table, by the name of the method."""
+        makers = (
+            self._made_board,
+            self._made_recipe,
+            self._conformal,
+            self._constant,
+            self._contents,
+        )
+        findings = {make.__name__: make() for make in makers}
+        return findings | {"estimate_": self.estimate_, "verdict_": self.verdict_}
+
     def _restore(self, stored: StoredStack) -> Self:
         if stored.classes is not None:
             self.classes_ = stored.classes
         self._schema, self._bags, self._combination = stored.schema, stored.bags, stored.combination
         self._tilt, self._correction = stored.tilt, stored.correction
-        self._board, self._recipe, self._estimate = stored.board, stored.recipe, stored.estimate
+        self._fingerprints, self.warnings_ = stored.fingerprints, stored.warnings
+        contents = stored.findings["_contents"]
+        parts = {"diversity": contents.diversity, "_explanation": contents.explanation}
+        self._kept = stored.findings | parts
         self._describe_columns()
         return self
 

@@ -4,17 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from outfold.arrays import Array
+from outfold.assessment.conformal import Conformal
+from outfold.assessment.diversity import Decomposition, Diversity, Variance
 from outfold.assessment.estimate import Estimate
+from outfold.assessment.explanation import Dependence, Explanation
+from outfold.assessment.verdict import Gain, Verdict
 from outfold.columns.dense import DenseInputs
 from outfold.columns.generated import TreeInputs
 from outfold.columns.kinds import Levels
+from outfold.columns.records import Fingerprints
 from outfold.columns.schema import Schema
 from outfold.columns.table import Profile
 from outfold.columns.target_encoding import TargetEncoding
 from outfold.columns.text import SparseSummary, Terms
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Pool
-from outfold.estimators.board import Board
 from outfold.learners.boosting import BoostingModel
 from outfold.learners.catboost_trees import CatBoostModel
 from outfold.learners.classic import ClassicModel
@@ -28,6 +32,7 @@ from outfold.learners.network import NetworkModel
 from outfold.learners.xgboost_trees import XGBoostModel
 from outfold.metrics.contract import Objective
 from outfold.oof import Bag
+from outfold.report.contents import Contents, Timeline
 from outfold.search.depth import Correction
 
 
@@ -40,9 +45,9 @@ class StoredStack:
     combination: Pool | MetaModel
     tilt: Array | None
     correction: Correction | None
-    board: Board
-    recipe: dict[str, Any] | None
-    estimate: Estimate
+    fingerprints: Fingerprints
+    warnings: list[str]
+    findings: dict[str, Any]
 
 
 STORED_TYPES = (
@@ -50,4 +55,6 @@ STORED_TYPES = (
     *(Schema, Levels, Terms, SparseSummary, Profile, DenseInputs, TreeInputs, TargetEncoding),
     *(Link, LinearModel, ForestModel, BoostingModel, KernelModel, Cut, Cell, NetworkModel),
     *(XGBoostModel, CatBoostModel, ClassicModel, CustomModel, EstimatorModel),
+    *(Fingerprints, Conformal, Verdict, Gain, Contents, Timeline, Explanation, Dependence),
+    *(Diversity, Variance, Decomposition),
 )

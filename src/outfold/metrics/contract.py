@@ -27,6 +27,7 @@ class Metric:
     name: str
     greater_is_better: bool
     on_labels: bool = False  # it sees only the likeliest class of each row
+    highest: float = np.inf
     counts_cells: bool = True  # on labels, it is a function of the weighted confusion matrix
     objective: Objective = Objective()
 
@@ -80,6 +81,7 @@ class TableMetric(Metric):
     function: Callable[[Target, Array], float]
     on_labels: bool = False
     greater_is_better: bool = True
+    highest: float = 1.0
 
     def score(self, target: Target, predictions: Array) -> float:
         return float(self.function(target, predictions))

@@ -6,7 +6,8 @@ import time
 import numpy as np
 
 from outfold.arrays import Array, sample_rows
-from outfold.assessment.estimate import N_PARTS, N_RESAMPLES
+from outfold.assessment.estimate import N_PARTS
+from outfold.assessment.sampling import N_RESAMPLES
 from outfold.combiners.decision import N_OPTIONS
 from outfold.combiners.for_metric import smooth_metric
 from outfold.execution.tasks import Outcome, Task
@@ -176,7 +177,7 @@ class Search:
 
     def _set_reserve(self, combining_seconds: float, n_rows: int) -> None:
         request, metric = self._request, self._request.metric
-        scorings = 0 if isinstance(metric, RowMetric) else N_RESAMPLES
+        scorings = 0 if isinstance(metric, RowMetric) else 2 * N_RESAMPLES
         scorings += (N_PARTS + 1) * N_OPTIONS * metric.on_labels
         seconds = (N_PARTS + 1) * combining_seconds + scorings * self._scoring_seconds
         # Further folds will add rows, but for fewer candidates.
@@ -188,8 +189,8 @@ class Search:
 
     def _report(self, candidate: Candidate, score: float = math.nan) -> None:
         request = self._request
+        seconds = candidate.ended = time.perf_counter() - request.started
         if request.on_progress is not None:
-            seconds = time.perf_counter() - request.started
             metric = smooth_metric(request.metric, self._target).name
             outcome = score, candidate.state, candidate.reason
             request.on_progress(Progress(seconds, candidate.name, metric, *outcome))

@@ -38,6 +38,7 @@ class Candidate:
     seconds: float = 0.0
     predictions: Array = field(default_factory=lambda: np.empty(0))
     n_fits: int = 0
+    ended: float = 0.0  # seconds into the search
     is_trial: bool = False
     bars: dict[int, float] = field(default_factory=dict)  # a trial's rungs ahead, and loss to beat
     held_back: list[int] = field(default_factory=list)

@@ -25,7 +25,24 @@ FORMAT_VERSION = 1
 _FORMAT = "outfold-recipe"
 _MOST_FITS = 1000
 # A recipe supplies these parameters, where the estimator that fits it has none of its own.
-CARRIED = ("metric", "monotone", "fold_column", "weight_column", "group_column", "time_column")
+CARRIED = (
+    "metric",
+    "monotone",
+    "column_kinds",
+    "fold_column",
+    "weight_column",
+    "group_column",
+    "time_column",
+)
+
+
+def as_plain(carried: Mapping[str, Any]) -> dict[str, Any]:
+    """Column names become text. A scorer is an object, so it must be passed again."""
+    plain = {key: None if callable(value) else value for key, value in carried.items()}
+    by_column = {key: value for key, value in plain.items() if isinstance(value, Mapping)}
+    return plain | {
+        key: {str(name): each[name] for name in each} for key, each in by_column.items()
+    }
 
 
 def describe_member(candidate: Candidate, own: Mapping[str, Family]) -> dict[str, Any]:

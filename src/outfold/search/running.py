@@ -9,7 +9,7 @@ import numpy as np
 from outfold.arrays import Array
 from outfold.execution.local import LocalExecutor
 from outfold.folds import Fold
-from outfold.learners.contract import Dataset
+from outfold.learners.contract import Dataset, FoldFit
 from outfold.oof import Bag, OutOfFold
 from outfold.search.agenda import Search
 from outfold.search.candidate import Candidate
@@ -33,8 +33,8 @@ class Found:
     bags: dict[str, Bag]
     steering: Array | None  # a mask of the rows that chose among trials
     n_folds: int
-    first_fold: Fold
-    first_predictions: dict[str, Array]  # for its held-out rows, from that fold alone
+    one_fold: Fold  # the first, or in time order the last
+    fits_on_it: dict[str, FoldFit]
 
 
 def run_search(request: Request, data: Dataset, splits: Splits) -> Found:
@@ -106,6 +106,7 @@ def _collect(policy: Policy, data: Dataset, splits: Splits, request: Request) ->
     contenders = replace(contenders, predictions=contenders.predictions | partial, methods=methods)
 
     usable = [each for each in candidates if each.name in predictions or each.name in partial]
+    number = policy.n_folds - 1 if splits.ordered else 0
     return Found(
         candidates,
         everyone,
@@ -113,8 +114,8 @@ def _collect(policy: Policy, data: Dataset, splits: Splits, request: Request) ->
         {each.name: each.bag() for each in usable},
         policy.tuner.steering if any(each.is_trial for each in usable) else None,
         policy.n_folds,
-        splits[0],
-        {each.name: each.fits[0][1].held_out for each in usable},
+        splits[number],
+        {each.name: each.fits[number][1] for each in usable},
     )
 
 

@@ -1,0 +1,169 @@
+"""Permutation importance and partial dependence, by the user's own columns, on held-out rows."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from outfold.arrays import Array, count_rows
+from outfold.assessment.sampling import Sampling
+from outfold.columns.containers import column_of, stack_rows, with_column_from
+from outfold.columns.frames import as_frame
+from outfold.metrics.contract import Metric
+from outfold.target import Target
+
+MOST_ROWS = 1000
+_FEWEST_ROWS = 60
+_MOST_COLUMNS = 200
+_MOST_COLUMNS_IN_A_HURRY = 40
+_CELLS_AT_ONCE = 2_000_000
+_N_DEPENDENCES = 4
+_N_POINTS = 8
+_DEPENDENCE_ROWS = 200
+_MOST_CLASSES = 4
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """The mean prediction when every row is given each of these values in one column."""
+
+    column: str
+    values: list[Any]  # numbers, or else the levels' names
+    outputs: list[str]
+    means: Array  # by value and output
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.means, pd.Index(self.values, name=self.column), self.outputs)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    metric: str
+    n_rows: int
+    n_unmeasured: int
+    columns: list[str]  # the most important first
+    importances: Array  # by column: the rise in loss, and the ends of its 90% interval
+    dependences: list[Dependence]
+
+    def frame(self) -> pd.DataFrame:
+        index = pd.Index(self.columns, name="column")
+        return pd.DataFrame(self.importances, index, ["importance", "low", "high"])
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Rows in random order, and a `predict` whose members have seen none of them."""
+
+    X: Any
+    target: Target
+    predict: Callable[[Any], Array]
+    columns: dict[str, int]  # positions by name
+    metric: Metric
+
+    def explain(self, seconds: float = math.inf) -> Explanation:
+        """With `seconds`, on fewer rows and columns if the members are slow."""
+        usual = (
+            self.predict(self.X) if math.isinf(seconds) else self.predict(self._head(_FEWEST_ROWS))
+        )
+        names = self._promising(
+            usual, _MOST_COLUMNS if math.isinf(seconds) else _MOST_COLUMNS_IN_A_HURRY
+        )
+        n_rows = len(self.target)
+        if math.isfinite(seconds):
+            start = time.perf_counter()
+            self.predict(self._head(_FEWEST_ROWS))
+            affordable = seconds / (time.perf_counter() - start) * _FEWEST_ROWS
+            copies = len(names) + _N_DEPENDENCES * _N_POINTS / 4
+            n_rows = int(min(max(affordable / copies, _FEWEST_ROWS), n_rows))
+        X, target = self._head(n_rows), self.target.take(np.arange(n_rows))
+        donors = np.roll(np.arange(n_rows), 1)  # the rows are shuffled already
+        changed = [(self.columns[name], donors) for name in names]
+        usual, found = self.predict(X), []
+        for shuffled in self._predict_copies(X, X, changed):
+            gain, margin = Sampling(self.metric, target, usual, shuffled).gain_over(1)
+            found.append([gain, gain - margin, gain + margin])
+        importances = np.array(found).reshape(-1, 3)
+        order = np.argsort(-importances[:, 0], kind="stable")
+        names = [names[at] for at in order]
+        top = [self.dependence(name, max(n_rows // 4, 20)) for name in names[:_N_DEPENDENCES]]
+        return Explanation(
+            self.metric.name,
+            n_rows,
+            len(self.columns) - len(names),
+            names,
+            importances[order],
+            [each for each in top if len(each.values) > 1],
+        )
+
+    def dependence(self, name: str, n_rows: int = _DEPENDENCE_ROWS) -> Dependence:
+        position, X = self.columns[name], self._head(min(n_rows, _DEPENDENCE_ROWS))
+        donors, values = _grid(column_of(self.X, position))
+        changed = [(position, np.full(count_rows(X), donor)) for donor in donors]
+        weights = self.target.unit_weights[: count_rows(X)]
+        means = [np.average(each, 0, weights) for each in self._predict_copies(X, self.X, changed)]
+        shown, outputs = np.zeros(1, int), ["prediction"]
+        if self.target.classes is not None:
+            commonest = np.sort(np.argsort(-self.target.baseline(), kind="stable")[:_MOST_CLASSES])
+            shown = np.ones(1, int) if self.target.width == 2 else commonest
+            outputs = list(map(str, self.target.classes[shown]))
+        return Dependence(
+            name, values, outputs, np.reshape(means, (-1, self.target.width))[:, shown]
+        )
+
+    def _head(self, n_rows: int) -> Any:
+        return _safe_indexing(self.X, np.arange(min(n_rows, len(self.target))))
+
+    def _predict_copies(
+        self, X: Any, donor: Any, changes: Sequence[tuple[int, Array]]
+    ) -> Iterator[Array]:
+        """Many altered copies go in one call, as a call costs as much as hundreds of rows."""
+        cells = X.nnz if sparse.issparse(X) else count_rows(X) * np.shape(X)[-1]
+        step = max(1, _CELLS_AT_ONCE // max(cells, 1))
+        for start in range(0, len(changes), step):
+            copies = [
+                with_column_from(X, at, donor, rows) for at, rows in changes[start : start + step]
+            ]
+            yield from np.split(self.predict(stack_rows(*copies)), len(copies))
+
+    def _promising(self, predictions: Array, most: int) -> list[str]:
+        """Of too many columns: any that are not numbers, then those that follow the prediction."""
+        if len(self.columns) <= most:
+            return list(self.columns)
+        outputs, matrix = (
+            predictions - predictions.mean(axis=0),
+            as_frame(self._head(len(predictions))),
+        )
+        strength = np.full(matrix.shape[1], np.inf)
+        if sparse.issparse(matrix):
+            sizes = np.asarray(matrix.power(2).sum(axis=0)).ravel()
+            strength = np.square(matrix.T @ outputs).sum(axis=1) / (sizes + 1e-300)
+        elif len(numeric := np.flatnonzero([dtype.kind in "biuf" for dtype in matrix.dtypes])):
+            ranks = matrix.iloc[:, numeric].astype(float).rank(pct=True)
+            ranks = np.nan_to_num((ranks - ranks.mean()).to_numpy())
+            strength[numeric] = np.square(ranks.T @ outputs).sum(axis=1) / (
+                (ranks**2).sum(0) + 1e-300
+            )
+        return sorted(self.columns, key=lambda name: -strength[self.columns[name]])[:most]
+
+
+def _grid(column: pd.Series) -> tuple[list[int], list[Any]]:
+    """Rows that hold typical values of a column, and those values. Free text has none."""
+    known = column.reset_index(drop=True).dropna()
+    if known.dtype.kind not in "iufM":
+        names = known.astype(str)
+        counts = names.value_counts()
+        common = counts.index[counts > 1][:_N_POINTS].tolist()
+        return [int(names.eq(level).idxmax()) for level in common], common
+    ordered = known.sort_values(kind="stable")
+    points = ordered.drop_duplicates()
+    if len(points) > _N_POINTS:
+        ranks = (np.linspace(0.04, 0.96, _N_POINTS) * len(ordered)).astype(int)
+        points = ordered.iloc[ranks].drop_duplicates()
+    shown = points.dt.strftime("%Y-%m-%d") if known.dtype.kind == "M" else points.astype(float)
+    return points.index.tolist(), shown.tolist()

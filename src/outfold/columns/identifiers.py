@@ -1,0 +1,33 @@
+"""Numbers that only name a row. New rows get new ones, so nothing learnt from them lasts."""
+
+import re
+
+import numpy as np
+
+from outfold.arrays import Array
+
+_FEWEST_ROWS_IF_NAMED = 10
+_FEWEST_ROWS = 50
+_LOOSEST_COUNTER = 2  # its range over its rows, so that a counter is still known after a split
+_IDENTIFIER_WORDS = {"id", "index", "idx", "key", "no", "nr", "row", "serial", "uid", "unnamed"}
+# A counter with one of these names is a real quantity.
+_TIME_WORDS = re.compile(r"t|(age|date|day|hour|minute|month|period|quarter|step|time|week|year)s?")
+
+
+def find_identifiers(block: Array, names: list[str]) -> Array:
+    """A mask of the columns of distinct whole numbers that count up or are named like ids."""
+    found, head = np.zeros(len(names), dtype=bool), np.sort(block[:100], axis=0)
+    if len(block) < _FEWEST_ROWS_IF_NAMED:
+        return found
+    are_plausible = (head == np.round(head)).all(axis=0) & (head[1:] > head[:-1]).all(axis=0)
+    for position in np.flatnonzero(are_plausible):
+        column = np.sort(block[:, position])
+        if (column == np.round(column)).all() and (column[1:] > column[:-1]).all():
+            words = [each.lower() for each in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", names[position])]
+            is_counter = (
+                np.ptp(column) < _LOOSEST_COUNTER * len(column) and len(column) >= _FEWEST_ROWS
+            )
+            is_time = any(map(_TIME_WORDS.fullmatch, words))
+            is_named = bool(words) and (words[-1] in _IDENTIFIER_WORDS or words[0] == "id")
+            found[position] = is_named or (is_counter and not is_time)
+    return found

@@ -1,0 +1,91 @@
+"""Telling records apart: copies within a table, and rows that were trained on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from outfold.arrays import Array, sample_rows
+from outfold.columns.table import Table
+
+_CELLS_AT_ONCE = 1_000_000
+_MOST_FINGERPRINTS = 30_000
+_N_HALVINGS = 2
+_FEWEST_RECORDS = 30
+_FEWEST_COPIES = 5
+_LEAST_SHARE_OF_COPIES = 0.005
+
+
+def row_keys(table: Table) -> Array:
+    """A 64-bit hash of each row's features. Model files store these, so it must never change."""
+    factors = np.arange(1, table.n_columns + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    factors = (factors ^ factors >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9) | np.uint64(1)
+    keys, step = np.empty(len(table), np.uint64), max(1, _CELLS_AT_ONCE // table.n_columns)
+    for start in range(0, len(table), step):
+        rows = slice(start, start + step)
+        # Give 0 and -0 one bit pattern, and every NaN another.
+        numbers = np.nan_to_num(table.numbers[rows] + np.float32(0), copy=False, nan=np.inf)
+        cells = np.hstack([numbers.view(np.uint32), table.codes[rows].view(np.uint32)])
+        keys[rows] = (cells ^ cells >> np.uint32(15)).astype(np.uint64) @ factors
+    return keys
+
+
+def _are_unlikely_to_recur(distinct: Table) -> Array:
+    """Which of these distinct rows are records, of which chance would not give a copy.
+
+    Where rows recur by chance, others agree in part by chance too. So a record is a row that half
+    of the columns already tell from all the rest, in a table where most rows are like that.
+    """
+    n_columns, n_numbers = distinct.n_columns, distinct.numbers.shape[1]
+    if len(distinct) < _FEWEST_RECORDS or n_columns == 1:
+        return np.zeros(len(distinct), dtype=bool)
+    random, times_alone = np.random.default_rng(0), np.zeros(len(distinct))
+    for _ in range(_N_HALVINGS):
+        order = random.permutation(n_columns)
+        for half in (order[: (n_columns + 1) // 2], order[n_columns // 2 :]):
+            numbers, codes = half[half < n_numbers], half[half >= n_numbers] - n_numbers
+            part = Table(
+                distinct.numbers[:, numbers], distinct.codes[:, codes], None, distinct.profile
+            )
+            times_alone += ~pd.Index(row_keys(part)).duplicated(keep=False)
+    are_records = times_alone >= _N_HALVINGS
+    return np.asarray(are_records & (are_records.mean() > 0.5))
+
+
+def find_copies(table: Table) -> Array | None:
+    """A group for each row that joins the copies of a record, or None if chance explains them."""
+    records, keys = pd.factorize(row_keys(table))
+    fewest = max(_LEAST_SHARE_OF_COPIES * len(table), _FEWEST_COPIES)
+    if len(table) - len(keys) < fewest:
+        return None
+    firsts, rows = np.unique(records, return_index=True)[1], np.arange(len(table))
+    groups = np.where(_are_unlikely_to_recur(table.take(firsts))[records], firsts[records], rows)
+    return groups if np.count_nonzero(groups != rows) >= fewest else None
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    """Hashes of a `share` of the training rows, but not those that chance could repeat."""
+
+    keys: Array
+    share: float
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        rows = sample_rows(
+            len(table), min(_MOST_FINGERPRINTS, 5 * _CELLS_AT_ONCE // table.n_columns + 1)
+        )
+        sample = table.take(rows)
+        keys, firsts = np.unique(row_keys(sample), return_index=True)
+        return cls(keys[_are_unlikely_to_recur(sample.take(firsts))], len(rows) / len(table))
+
+    def count_in(self, table: Table) -> int:
+        """Exact if `share` is 1, and otherwise an estimate."""
+        return min(round(np.isin(row_keys(table), self.keys).sum() / self.share), len(table))
+
+    def describe(self, count: int, n_rows: int) -> str:
+        return (
+            f"{'About ' if self.share < 1 else ''}{count:,} of these {n_rows:,} rows were used in "
+            "training, so their scores are too good. Score rows that the model has never seen."
+        )

@@ -1,0 +1,118 @@
+"""Leak guards: what they name, and what they leave alone."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import classes
+from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.naive_bayes import GaussianNB
+
+from outfold import AutoStackClassifier, AutoStackRegressor, compare
+
+QUICK = {"time_budget": None, "max_models": 1}
+
+
+def table(n_rows=400, seed=0):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.normal(size=(n_rows, 2)), columns=["a", "b"])
+    return X.assign(shop=random.choice(list("pqr"), n_rows)), X["a"] + random.normal(size=n_rows)
+
+
+def fit_quietly(model, *arguments, **keywords):
+    with warnings.catch_warnings(action="error"):
+        return model.fit(*arguments, **keywords)
+
+
+@pytest.mark.parametrize("leak", ["rescaled", "word", "blank"])
+def test_a_column_that_gives_away_the_target_is_named_before_the_search(leak):
+    X, y = table()
+    X["leak"] = {
+        "rescaled": np.exp(-y),
+        "word": np.where(y > 1.5, "refund", "none"),
+        "blank": X["b"].where(y > 1.5) ** 2,
+    }[leak]
+    kind, y = (AutoStackRegressor, y) if leak == "rescaled" else (AutoStackClassifier, y > 1.5)
+    with pytest.raises(UserWarning, match="given away by 'leak' alone"):
+        fit_quietly(kind(3600), X, y)
+
+
+@pytest.mark.parametrize("dataset", [load_iris, load_breast_cancer])
+def test_an_ordinary_easy_table_gets_no_warning(dataset):
+    X, y = dataset(return_X_y=True, as_frame=True)
+    assert fit_quietly(AutoStackClassifier(**QUICK), X, y).warnings_ == []
+
+
+def test_identifiers_are_ignored_but_a_count_of_years_is_not():
+    X, y = table()
+    random = np.random.default_rng(0)
+    codes = random.choice(10**6, (2, 400), replace=False)
+    X = X.assign(n=random.permutation(600)[:400], customerID=codes[0], price=codes[1])
+    X["year"] = 1600 + random.permutation(400)
+    kinds = AutoStackRegressor(**QUICK).fit(X, y).column_kinds_
+    assert [name for name in kinds if kinds[name] == "ignored"] == ["n", "customerID"]
+    model = AutoStackRegressor(**QUICK, column_kinds={"n": "number", "b": "ignored"}).fit(X, y)
+    assert (model.column_kinds_["n"], model.column_kinds_["b"]) == ("number", "ignored")
+
+
+def test_rows_in_time_order_are_noticed_only_when_the_folds_are_shuffled():
+    X, y = table()
+    dated = X.assign(day=pd.date_range("2020-01-01", periods=100).repeat(4))
+    with pytest.warns(UserWarning, match="in order of 'day', but the folds are shuffled"):
+        AutoStackRegressor(**QUICK).fit(dated, y)
+    with pytest.warns(UserWarning, match="Neighbouring rows have like targets"):
+        AutoStackRegressor(**QUICK).fit(X, y + 2 * np.sin(np.arange(400) / 20))
+    fit_quietly(AutoStackRegressor(**QUICK, time_column="day"), dated, y)
+    fit_quietly(AutoStackRegressor(**QUICK), X.iloc[np.argsort(y)], np.sort(y))
+
+
+@pytest.mark.parametrize("cv", ["auto", 3])
+def test_copies_of_a_record_stay_in_one_fold_and_no_skill_is_claimed(cv):
+    X, _ = table(200)
+    rows = np.random.default_rng(0).permutation(np.repeat(np.arange(200), 5))
+    y = np.random.default_rng(1).integers(2, size=200)
+    model = AutoStackClassifier(None, max_models=2, include=["extra_trees", "lightgbm"], cv=cv)
+    with pytest.warns(UserWarning, match="800 of 1,000 rows are copies|Nothing clearly beat"):
+        model.fit(X.iloc[rows].assign(id=np.arange(1000)), y[rows])
+    assert not model.estimate_.beats_baseline
+    assert model.leaderboard()["accuracy"].max() < 0.62
+    assert len(model.warnings_) == 2
+
+
+@pytest.mark.parametrize("n_columns", [3, 10])
+def test_a_table_with_few_possible_rows_is_not_duplicated(n_columns):
+    X = np.random.default_rng(0).integers(2, size=(2000, n_columns))
+    y = X[:, 0] + np.random.default_rng(1).normal(size=2000)
+    model = fit_quietly(AutoStackRegressor(**QUICK), np.hstack([X, 1 - X]), y)
+    assert model._table.target.groups is None
+    assert model.evaluate(np.hstack([X, 1 - X])[:50], y[:50] + 1).rows_seen == 0
+
+
+def test_evaluate_says_when_rows_were_used_in_training():
+    X, y = table()
+    model = AutoStackRegressor(**QUICK).fit(X[:200], y[:200], validation=(X[200:300], y[200:300]))
+    with pytest.warns(UserWarning, match="120 of these 220 rows were used in training"):
+        model.evaluate(X[180:], y[180:])
+
+
+def test_compare_says_when_test_rows_were_used_in_training():
+    X, y = classes()
+    with pytest.warns(UserWarning, match="20 of these 70 rows were used in training"):
+        compare([("bayes", GaussianNB())], X[:100], y[:100], X[80:], y[80:])
+
+
+@pytest.mark.parametrize(
+    ("column", "change", "message"),
+    [
+        ("a", lambda a: a * 1000, "far outside the training range"),
+        ("a", lambda a: a + 2, "higher than in training"),
+        ("b", lambda b: b.where(b > 0), "blank, against 0% in training"),
+        ("shop", lambda shop: shop.str.upper(), "100% of its values were never seen"),
+        ("shop", lambda shop: "p", "very different shares"),
+    ],
+)
+def test_drift_is_named(column, change, message):
+    model, (X, y) = AutoStackRegressor(**QUICK).fit(*table()), table(seed=1)
+    with pytest.warns(UserWarning, match=f"'{column}': .*{message}"):
+        assert list(model.evaluate(X.assign(**{column: change(X[column])}), y).drift) == [column]
