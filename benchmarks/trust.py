@@ -59,8 +59,10 @@ def summarise(runs: pd.DataFrame) -> None:
     estimates = runs[runs["check"] == "estimate"]
     rows = []
     for name in ("value", "uncorrected"):
-        shift = estimates[name] / estimates["value"]
-        low, high, truth = estimates["low"] * shift, estimates["high"] * shift, estimates["truth"]
+        low, high, truth = estimates["low"], estimates["high"], estimates["truth"]
+        if name == "uncorrected":  # with a plain interval of sampling error around it
+            factor = high / estimates["value"]
+            low, high = estimates[name] / factor, estimates[name] * factor
         errors = estimates[name] / truth - 1
         rows.append(
             {

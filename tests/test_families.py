@@ -1,5 +1,7 @@
 """Families, tuning, users' own estimators, and the leaderboard."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,6 +25,7 @@ from outfold.learners.contract import Allowance, Dataset
 from outfold.learners.linear import PENALTIES, Linear
 from outfold.search.families import FAMILIES
 from outfold.search.spaces import Space
+from outfold.search.studies import Study
 from outfold.target import read_target
 
 
@@ -60,10 +63,6 @@ def test_each_family_can_be_taken_out_saved_and_loaded(everything, family, tmp_p
 @pytest.mark.parametrize("width", [0, 2, 3])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_settings_from_anywhere_in_a_familys_space_fit(name, width):
-    from dataclasses import replace
-
-    from outfold.search.studies import Study
-
     family, data = FAMILIES[name], dataset(*mixed(120, width), width)
     if family.is_for_classes and not width:
         pytest.skip("for classes only")
@@ -71,7 +70,7 @@ def test_settings_from_anywhere_in_a_familys_space_fit(name, width):
     train = np.flatnonzero(data.target.values[:90] < 2) if width else np.arange(90)
     study = Study(family.space, seed=width)
     for number in range(2):
-        learner = replace(family.learner, **study.ask(str(number)))
+        learner = replace(family.learner, **(study.ask(str(number)) or {}))
         fit = learner.fit(data, Fold(train, np.arange(90, 120)), Allowance())
         assert np.isfinite(fit.held_out).all()
         assert not width or np.allclose(fit.held_out.sum(axis=1), 1, atol=1e-5)

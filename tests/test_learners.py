@@ -1,10 +1,13 @@
 """The built-in learners against other implementations, and against their contract."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import classes, values
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -20,6 +23,7 @@ from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import PENALTIES, Linear
 from outfold.learners.network import Network
+from outfold.learners.quadratic import Quadratic
 from outfold.metrics.for_values import RMSE
 from outfold.metrics.lookup import default_metric
 from outfold.target import Target, read_target
@@ -38,6 +42,14 @@ FOLD = Fold(np.arange(600), np.arange(600, 800))
 def dataset(X, y, classify, **fit_params):
     target = read_target(y, len(y), classify=classify, **fit_params)
     return Dataset(learn_schema(pd.DataFrame(X))[1], target)
+
+
+def test_the_quadratic_learner_nears_scikit_learns_with_its_least_shrinkage():
+    data = dataset(*classes(3000, 3), classify=True)
+    model = Quadratic(stop_at=16).fit(data, refit_fold(np.arange(3000)), Allowance()).model
+    X = data.features.standardised
+    reference = QuadraticDiscriminantAnalysis().fit(X, data.target.values).predict_proba(X)
+    assert np.abs(replace(model, sharpness=1).predict(data.features) - reference).mean() < 0.015
 
 
 def interaction(n_classes):

@@ -50,7 +50,7 @@ class Conformal:
         )
         knots = np.array([np.median(predicted[rows]) for rows in parts])
         sizes = np.array([np.abs(residuals[rows]).mean() for rows in parts])
-        sizes = sizes + 0.05 * sizes.mean() + 1e-300
+        sizes = np.maximum(sizes, 0.05 * sizes.mean() + 1e-300)
         scores = residuals / np.interp(predicted, knots, sizes)
         return cls(quantiles(scores), count, knots, sizes, 0 if is_never_negative else -math.inf)
 

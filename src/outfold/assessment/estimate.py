@@ -14,6 +14,9 @@ from outfold.oof import OutOfFold
 from outfold.target import Target
 
 N_PARTS = 5
+# That gain cannot be scored. Like the sampling error it shrinks as rows grow, and this much more
+# of the interval on its better side gives 90% coverage in `benchmarks/trust.py`.
+_ROOM_TO_IMPROVE = 1.4
 
 
 @dataclass(frozen=True)
@@ -77,14 +80,15 @@ def cross_fit(
     return CrossFit(rows, target.take(rows), *matrices)
 
 
-def estimate_score(fit: CrossFit, metric: Metric) -> Estimate:
+def estimate_score(fit: CrossFit, metric: Metric, will_improve: bool = False) -> Estimate:
+    """With `will_improve`, new rows go through refits or whole bags, not the scored fold models."""
     if not len(fit.rows):
         return Estimate(
             metric.name, np.nan, np.nan, np.nan, np.nan, False, metric.greater_is_better
         )
     sampling = Sampling(metric, fit.target, fit.seen_by(metric), fit.constants)
     (value, baseline), (gain, margin) = sampling.scores, sampling.gain_over(1)
-    low, high = sampling.interval()
+    low, high = sampling.interval(_ROOM_TO_IMPROVE if will_improve else 1)
     return Estimate(
         metric.name, value, low, high, baseline, gain > margin, metric.greater_is_better
     )

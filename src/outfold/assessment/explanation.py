@@ -19,7 +19,7 @@ from outfold.metrics.contract import Metric
 from outfold.target import Target
 
 MOST_ROWS = 1000
-_FEWEST_ROWS = 60
+_FEWEST_ROWS = 150
 _MOST_COLUMNS = 200
 _MOST_COLUMNS_IN_A_HURRY = 40
 _CELLS_AT_ONCE = 2_000_000
@@ -68,19 +68,16 @@ class Probe:
 
     def explain(self, seconds: float = math.inf) -> Explanation:
         """With `seconds`, on fewer rows and columns if the members are slow."""
-        usual = (
-            self.predict(self.X) if math.isinf(seconds) else self.predict(self._head(_FEWEST_ROWS))
-        )
+        self.predict(self._head(2))  # the first call may parse the models
+        start = time.perf_counter()
+        usual = self.predict(self.X if math.isinf(seconds) else self._head(2 * _FEWEST_ROWS))
+        affordable = seconds / (time.perf_counter() - start) * len(usual)
         names = self._promising(
             usual, _MOST_COLUMNS if math.isinf(seconds) else _MOST_COLUMNS_IN_A_HURRY
         )
-        n_rows = len(self.target)
-        if math.isfinite(seconds):
-            start = time.perf_counter()
-            self.predict(self._head(_FEWEST_ROWS))
-            affordable = seconds / (time.perf_counter() - start) * _FEWEST_ROWS
-            copies = len(names) + _N_DEPENDENCES * _N_POINTS / 4
-            n_rows = int(min(max(affordable / copies, _FEWEST_ROWS), n_rows))
+        n_rows = int(
+            min(max(affordable / (len(names) + _N_POINTS), _FEWEST_ROWS), len(self.target))
+        )
         X, target = self._head(n_rows), self.target.take(np.arange(n_rows))
         donors = np.roll(np.arange(n_rows), 1)  # the rows are shuffled already
         changed = [(self.columns[name], donors) for name in names]
@@ -91,7 +88,7 @@ class Probe:
         importances = np.array(found).reshape(-1, 3)
         order = np.argsort(-importances[:, 0], kind="stable")
         names = [names[at] for at in order]
-        top = [self.dependence(name, max(n_rows // 4, 20)) for name in names[:_N_DEPENDENCES]]
+        top = [self.dependence(name, max(n_rows // 4, 100)) for name in names[:_N_DEPENDENCES]]
         return Explanation(
             self.metric.name,
             n_rows,

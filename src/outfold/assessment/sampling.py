@@ -26,11 +26,21 @@ class Sampling:
         self._n_units = int(self._units.max()) + 1
         self._errors_to_margin = float(stdtrit(max(self._n_units - 1, 1), 0.95))
 
-    def interval(self) -> tuple[float, float]:
+    def interval(self, stretch: float = 1.0) -> tuple[float, float]:
+        """With its better side `stretch` times as long."""
+        metric, score, (low, high) = self._metric, self.scores[0], self._interval()
+        if metric.greater_is_better:
+            return low, min(score + stretch * (high - score), metric.highest)
+        is_positive = isinstance(metric, RowMetric) and score > 0
+        return score * (low / score) ** stretch if is_positive else score - stretch * (
+            score - low
+        ), high
+
+    def _interval(self) -> tuple[float, float]:
         metric, score = self._metric, self.scores[0]
         if not isinstance(metric, RowMetric):
             margin = self._errors_to_margin * self._resampled_error(self._resampled[:, 0])
-            return score - margin, min(score + margin, metric.highest)
+            return score - margin, score + margin
         margin = self._errors_to_margin * self._row_error(self._per_row(0))
         if metric.greater_is_better:
             # Wilson's interval, which stays wide when every row is right.

@@ -6,6 +6,7 @@ import numpy as np
 
 from outfold.assessment.estimate import CrossFit
 from outfold.assessment.sampling import Sampling
+from outfold.figures import aligned
 from outfold.metrics.contract import Metric
 
 
@@ -27,8 +28,8 @@ class Gain:
     def __str__(self) -> str:
         if np.isnan(self.value):
             return f"There are too few held-out rows to compare the stack with {self.rival}."
-        gain = f"{self.value:.3g} in {self.metric}"
-        interval = f"90% interval {self.low:.3g} to {self.high:.3g}"
+        value, low, high = aligned([self.value, self.low, self.high], 3)
+        gain, interval = f"{value} in {self.metric}", f"90% interval {low} to {high}"
         if self.is_clear:
             share = f"{self.value / abs(self.rivals_score):.1%}; " if self.rivals_score else ""
             return f"The stack beats {self.rival}: it gains {gain} ({share}{interval})."

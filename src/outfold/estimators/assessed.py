@@ -33,8 +33,8 @@ _MOST_CELLS_TO_REFIT = 12_000  # for each of the many blends that are fitted aga
 _MOST_CELLS_FOR_DIVERSITY = 200_000
 _MOST_CELLS_TO_PROBE = 1_000_000
 _N_MOMENTS = 5
-_SHARE_OF_FIT_TO_EXPLAIN = 0.03
-_SECONDS_TO_EXPLAIN = (0.2, 1.0)
+_SHARE_OF_FIT_TO_EXPLAIN = 0.04
+_SECONDS_TO_EXPLAIN = (0.4, 1.5)
 
 
 class Assessed(Ensemble):

@@ -184,6 +184,7 @@ class _AutoStack(Searched):
         self._sample = table.take(sample_rows(len(table), _ROWS_TO_TIME))
         rows = rows_to_probe(found.one_fold, target, table.n_columns)
         self._held_out = problem.held_out_rows(rows), rows
+        self._will_improve = not problem.has_validation
         self._fixed = None if recipe is None else self._recipes_combiner(recipe, found)
         self._fit_combiner()
         if self._may_correct() and (recipe is None or recipe.has_correction):

@@ -68,6 +68,7 @@ class Ensemble(BaseEstimator):
     _passed_through: Any = None
     _combination: Pool | MetaModel
     _tilt: Array | None = None
+    _will_improve: bool = True  # new rows go through better models than those that were scored
     _kept: dict[str, Any]
 
     def _combiner(self, table: OutOfFold) -> Combiner | EstimatorLearner:
@@ -154,7 +155,7 @@ class Ensemble(BaseEstimator):
     @kept
     def estimate_(self) -> Estimate:
         """The expected score on new rows: `.metric`, `.value`, and `.low` to `.high` at 90%."""
-        return estimate_score(self._unseen(self._cross_fit()), self._metric)
+        return estimate_score(self._unseen(self._cross_fit()), self._metric, self._will_improve)
 
     @kept
     def _cross_fit(self) -> CrossFit:

@@ -46,6 +46,7 @@ _PARAMETERS = """
 
 class _Blend(HandBuilt):
     holdout_rows_: Array
+    _will_improve = False
 
     def __init__(
         self,

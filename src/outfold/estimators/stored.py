@@ -29,6 +29,7 @@ from outfold.learners.kernel import Cell, Cut, KernelModel
 from outfold.learners.linear import LinearModel
 from outfold.learners.link import Link
 from outfold.learners.network import NetworkModel
+from outfold.learners.quadratic import QuadraticModel
 from outfold.learners.xgboost_trees import XGBoostModel
 from outfold.metrics.contract import Objective
 from outfold.oof import Bag
@@ -54,7 +55,7 @@ STORED_TYPES = (
     *(StoredStack, Bag, Pool, MetaModel, Correction, Estimate, Objective),
     *(Schema, Levels, Terms, SparseSummary, Profile, DenseInputs, TreeInputs, TargetEncoding),
     *(Link, LinearModel, ForestModel, BoostingModel, KernelModel, Cut, Cell, NetworkModel),
-    *(XGBoostModel, CatBoostModel, ClassicModel, CustomModel, EstimatorModel),
+    *(QuadraticModel, XGBoostModel, CatBoostModel, ClassicModel, CustomModel, EstimatorModel),
     *(Fingerprints, Conformal, Verdict, Gain, Contents, Timeline, Explanation, Dependence),
     *(Diversity, Variance, Decomposition),
 )

@@ -37,6 +37,10 @@ class CustomLearner:
     settings: Mapping[str, Any] = field(default_factory=dict)
     foreign: ClassVar[bool] = True
 
+    def all_settings(self) -> dict[str, Any]:
+        own = self.learner.estimator.get_params().items()
+        return {key.removeprefix(self.prefix): value for key, value in own} | {**self.settings}
+
     def fit(self, data: Dataset, fold: Fold, allowance: Allowance) -> FoldFit:
         table, target = data.features, data.target
         settings = {self.prefix + name: value for name, value in self.settings.items()}

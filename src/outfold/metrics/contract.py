@@ -67,6 +67,7 @@ class RowMetric(Metric):
     on_labels: bool = False
     objective: Objective = Objective()
     power: float = 1.0
+    highest: float = 1.0  # where greater is better
 
     def score(self, target: Target, predictions: Array) -> float:
         rows = self.per_row(target.values, predictions)

@@ -6,6 +6,7 @@ import numpy as np
 
 from outfold.arrays import Array
 from outfold.assessment.explanation import Dependence
+from outfold.figures import aligned
 from outfold.report.contents import Contents, Timeline
 from outfold.report.plots import Plot
 
@@ -79,20 +80,22 @@ def dependence_plot(dependence: Dependence, has_classes: bool) -> Plot | None:
     return plot
 
 
-def bars(labels: Any, values: Any) -> list[dict[str, Any]]:
+def bars(labels: Any, values: Any, is_sorted: bool = False) -> list[dict[str, Any]]:
     """Each bar's start and width in per cent, so that values below 0 run to the left."""
     values = np.nan_to_num(np.asarray(values, dtype=float))
     low, high = values.min(initial=0), values.max(initial=0)
     scale = 100 / ((high - low) or 1)
-    return [
+    rows = [
         {
             "label": label,
             "value": value,
+            "text": text,
             "start": (min(value, 0) - low) * scale,
             "width": abs(value) * scale,
         }
-        for label, value in zip(labels, values.tolist(), strict=True)
+        for label, value, text in zip(labels, values.tolist(), aligned(values, 3), strict=True)
     ]
+    return sorted(rows, key=lambda row: -row["value"]) if is_sorted else rows
 
 
 def heaviest(members: list[str], weights: dict[str, float], most: int = 8) -> list[str]:

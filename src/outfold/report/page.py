@@ -11,10 +11,12 @@ import pandas as pd
 from outfold import __version__
 from outfold.assessment.estimate import Estimate
 from outfold.assessment.verdict import Verdict
+from outfold.figures import aligned, number
 from outfold.files.atomic import replacing
 from outfold.report import charts
 from outfold.report.contents import Contents
-from outfold.report.plots import number
+
+_NOT_SCORES = ("weight", "family", "fits", "fit_seconds", "predict_ms", "state", "reason", "layer")
 
 
 @dataclass(frozen=True)
@@ -49,17 +51,20 @@ def render(
     templates.filters["number"] = number
     templates.globals |= {"charts": charts, "zip": zip}
     is_dropped = board["state"] == "dropped"
+    # Down a column, the best score sets the decimals.
+    scores = {
+        name: dict(zip(board.index, aligned(board[name], 4, abs(board[name].iloc[0])), strict=True))
+        for name in board
+        if name not in _NOT_SCORES
+    }
     page = templates.get_template("report.html").render(
         it=contents,
         estimate=estimate,
         verdict=verdict,
         board=board[~is_dropped],
-        scores=[each for each in board if each not in _NOT_SCORES],
+        scores=scores,
         n_dropped=int(is_dropped.sum()),
         warnings=warnings,
         version=__version__,
     )
     return Report(page)
-
-
-_NOT_SCORES = ("weight", "family", "fits", "fit_seconds", "predict_ms", "state", "reason", "layer")

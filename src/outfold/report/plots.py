@@ -12,13 +12,6 @@ from outfold.arrays import Array
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 346, 10, 196  # in a box of 360 by 240
 
 
-def number(value: Any, digits: int = 4) -> str:
-    """Short, and without an exponent at the sizes that people read."""
-    if value is None or not math.isfinite(value):
-        return ""
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0:.{digits}g}"
-
-
 def _tick(value: float) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e4, "k")):
         if size <= abs(value) < 1e12:
@@ -40,7 +33,7 @@ class Axis:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        rough = (self.high - self.low) / 5.5
+        rough = (self.high - self.low) / 7
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(each * power for each in (1, 2, 5, 10) if each * power >= rough)
         counts = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)

@@ -63,12 +63,7 @@ class Candidate:
 
     def settings(self) -> dict[str, Any]:
         learner = self.learner
-        if isinstance(learner, BuiltIn):
-            return asdict(learner)
-        own = learner.learner.estimator.get_params().items()
-        return {key.removeprefix(learner.prefix): value for key, value in own} | {
-            **learner.settings
-        }
+        return asdict(learner) if isinstance(learner, BuiltIn) else learner.all_settings()
 
     @property
     def next_fold(self) -> int:

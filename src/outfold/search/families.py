@@ -17,6 +17,7 @@ from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import Linear
 from outfold.learners.network import Network
+from outfold.learners.quadratic import Quadratic
 from outfold.learners.xgboost_trees import XGBoost
 from outfold.target import Target
 
@@ -98,6 +99,7 @@ FAMILIES = {family.name: family for family in (
     Family("mlp", Network(), _NETWORK, 1, 0),
     Family("kernel_ridge", Kernel(), _KERNEL, 0.15, 0),
     Family("extra_trees", Forest(), _FOREST | _POWER, 0.1, 0),
+    Family("quadratic", Quadratic(), {}, 0, 0, is_for_classes=True),
     Family("xgboost", XGBoost(), _BOOSTING | _LEAF | {"row_share": (0.5, 1.0)}, 0.4, 30),
     Family("catboost", CatBoost(), _BOOSTING | {"randomness": (0.1, 5.0, "log")}, 0.4, 30),
     Family("glm", Linear(l1_share=0.5), _RAMPS | {"l1_share": (0.05, 1.0)}, 0.05),

@@ -192,8 +192,11 @@ class Policy:
         members = {name for name, share in self.shares.items() if share >= LEAST_SHARE_OF_BLEND}
         if self._untried or not tuner.arms or not tuner.catch_up(self.candidates, members):
             return None
-        while tuner.arms:
-            arm = max(tuner.arms.values(), key=self._claim)
+        # An estimator that has not yet finished as given may hang, and so would all its trials.
+        given = self.candidates[: len(self._request.plan.given) * self._request.is_timed]
+        unproven = {each.family for each in given if each.state == "running"}
+        while ready := [arm for name, arm in tuner.arms.items() if name not in unproven]:
+            arm = max(ready, key=self._claim)
             if trial := self._try(arm, available):
                 trial.is_trial, trial.bars = True, tuner.bars(arm)
                 trial.hold_back(tuner.rungs[0])
@@ -245,7 +248,7 @@ class Policy:
             return 1.0
         share = sum(self.shares[each.name] for each in finished if each.family == family)
         # A large share says little while there are few rivals.
-        rivals = len({each.family for each in finished} - {"linear"})
+        rivals = len({each.family for each in finished} - {"linear", "quadratic"})
         return 0.15 + 0.6 * max(rivals, 1) * share
 
     def _size(self, entry: Entry, seconds: float) -> Sized:

@@ -11,6 +11,7 @@ from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import Linear
 from outfold.learners.network import Network
+from outfold.learners.quadratic import Quadratic
 from outfold.learners.xgboost_trees import XGBoost
 from outfold.search.sizing import Shape
 
@@ -57,6 +58,7 @@ PORTFOLIO = (
     Entry("lightgbm_arithmetic", "lightgbm", Boosting(arithmetic=20, column_share=0.35, target_power=0.5), 0.7, 0.15, _has_numbers),
     Entry("lightgbm_narrow", "lightgbm", Boosting(rate=0.1, leaves=10, column_share=0.15, l2=0.1, fewest_in_leaf=20), 0.35, 0.1),
     Entry("lightgbm_random", "lightgbm", Boosting(rate=0.1, random_splits=True, leaves=24, column_share=0.8, l2=1, fewest_in_leaf=4), 0.35, 0.12),
+    Entry("quadratic", "quadratic", Quadratic(), 0.5, 0.02, lambda shape: shape.numbers > 1 and shape.width <= 30),
     Entry("kernel_ridge_ramps", "kernel_ridge", Kernel(n_ramps=8, cell_rows=1500, target_power=0.5), 0.7, 0.1, _has_numbers),
     Entry("mlp", "mlp", Network(), 0.5, 0.12),
     Entry("lightgbm_shallow", "lightgbm", Boosting(rate=0.12, leaves=5, most_native_levels=0, target_power=0.5), 0.2, 0.1),

@@ -21,6 +21,7 @@ from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import Linear
 from outfold.learners.network import Network
+from outfold.learners.quadratic import Quadratic
 from outfold.learners.xgboost_trees import XGBoost
 from outfold.search.candidate import Candidate
 from outfold.target import Target
@@ -119,6 +120,15 @@ def _(learner: Linear, shape: Shape, seconds: float, experience: Experience) -> 
     rows = _affordable_rows(shape, seconds, per_row)
     sized = replace(learner, most_rows=_limit(rows, shape))
     return Sized(sized, 0.008 + rows * per_row, _enough(rows, shape, 50_000) ** 0.2)
+
+
+@_size.register
+def _(learner: Quadratic, shape: Shape, seconds: float, experience: Experience) -> Sized:
+    inputs = min(shape.numbers, learner.most_numbers)
+    per_row = 5e-7 * shape.width + inputs * (2e-8 + shape.width * 5e-9)
+    rows = _affordable_rows(shape, seconds, per_row)
+    sized = replace(learner, most_rows=_limit(rows, shape))
+    return Sized(sized, 0.003 + rows * per_row, _enough(rows, shape, 20_000) ** 0.2)
 
 
 @_size.register

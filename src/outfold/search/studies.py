@@ -13,7 +13,9 @@ _MOST_ATTEMPTS = 40
 
 
 class Study:
-    def __init__(self, dimensions: Mapping[str, Any], seed: int) -> None:
+    def __init__(
+        self, dimensions: Mapping[str, Any], seed: int, tried: Mapping[str, Any] | None = None
+    ) -> None:
         self._space = Space(dimensions)
         self._guided = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
         self._random = optuna.samplers.RandomSampler(seed)
@@ -22,7 +24,7 @@ class Study:
         self._study = optuna.create_study()
         optuna.logging.set_verbosity(verbosity)
         self._open: dict[str, optuna.Trial] = {}
-        self._tried: list[dict[str, Any]] = []
+        self._tried = [self._space.point(tried or {})]
 
     def ask(self, name: str) -> dict[str, Any] | None:
         """Settings that have not been tried, or None if there seem to be no more."""

@@ -48,7 +48,9 @@ class Arm:
     def study(self) -> "Study":
         from outfold.search.studies import Study
 
-        return Study(self.family.space, zlib.crc32(f"{self.seed} {self.family.name}".encode()))
+        learner, seed = self.family.learner, zlib.crc32(f"{self.seed} {self.family.name}".encode())
+        as_given = learner.all_settings() if isinstance(learner, CustomLearner) else None
+        return Study(self.family.space, seed, as_given)
 
 
 class Tuner:

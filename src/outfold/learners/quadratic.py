@@ -1,0 +1,75 @@
+"""Regularised discriminant analysis: one normal distribution of the numbers for each class."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import ClassVar
+
+import numpy as np
+
+from outfold.arrays import Array, softmax
+from outfold.columns.dense import choose_numbers
+from outfold.columns.table import Table
+from outfold.learners.builtin import BuiltIn, Job
+
+# How far each class's covariance is pulled to the pooled one, and what its diagonal gains.
+_SHRINKAGES = ((0.9, 0.1), (0.5, 0.03), (0.2, 0.003), (0.03, 0.001))
+_SHARPNESSES = (0.15, 0.3, 0.5, 0.8)
+_LEAST_SCORE = -12.0  # normal tails are too thin to be believed further
+
+
+@dataclass
+class QuadraticModel:
+    numbers: Array
+    means: Array
+    whiteners: Array  # by class; each turns deviations into independent standard normal ones
+    log_prior: Array
+    sharpness: float = 1.0
+
+    def predict(self, features: Table) -> Array:
+        return self.finish(self.log_densities(features))
+
+    def log_densities(self, table: Table) -> Array:
+        values = table.standardised[:, self.numbers].astype(float)
+        pairs = zip(self.means, self.whiteners, strict=True)
+        distances = [np.square((values - mean) @ whitener).sum(axis=1) for mean, whitener in pairs]
+        log_volumes = np.log(np.einsum("cii->ci", self.whiteners)).sum(axis=1)
+        return np.asarray(log_volumes - np.transpose(distances) / 2)
+
+    def finish(self, log_densities: Array) -> Array:
+        scores = self.sharpness * (log_densities - log_densities.max(axis=1, keepdims=True))
+        return softmax(np.maximum(scores, _LEAST_SCORE) + self.log_prior)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quadratic(BuiltIn):
+    most_numbers: int = 60
+    most_refits: ClassVar[int] = 1
+
+    def train(self, job: Job) -> QuadraticModel:
+        target, held_out = job.target, job.checkpoints.table
+        numbers = choose_numbers(job.table, target, self.most_numbers)
+        values, weights = job.table.standardised[:, numbers].astype(float), target.unit_weights
+        masses = np.bincount(target.values, weights, target.width)[:, None, None]
+        means, scatters = [], []
+        for label, mass in enumerate(masses.ravel()):
+            rows = target.values == label
+            means.append(weights[rows] @ values[rows] / (mass or 1))
+            deviations = values[rows] - means[-1]
+            scatters.append((deviations.T * weights[rows]) @ deviations)
+        pooled = np.sum(scatters, axis=0) / masses.sum()
+        own = (np.array(scatters) + pooled) / (masses + 1)
+
+        options = []
+        for pull, ridge in _SHRINKAGES:
+            covariances = (1 - pull) * own + pull * pooled + ridge * np.eye(len(numbers))
+            whiteners = np.linalg.cholesky(np.linalg.inv(covariances))
+            model = QuadraticModel(numbers, np.array(means), whiteners, np.log(target.baseline()))
+            options.append((model, model.log_densities(held_out)))
+        models = []
+        for position, ((model, densities), sharpness) in enumerate(
+            product(options, _SHARPNESSES), 1
+        ):
+            models.append(replace(model, sharpness=sharpness))
+            job.checkpoints.offer(position, partial(models[-1].finish, densities))
+        return models[int(job.checkpoints.best) - 1]
