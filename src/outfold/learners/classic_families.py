@@ -88,7 +88,8 @@ class Discriminant(Classic):
         counts = np.bincount(job.target.values)
         # A class's own covariance needs a few rows.
         if self.is_quadratic and counts[counts > 0].min() > 2:
-            return analysis.QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=self.shrinkage)
+            settings = {"solver": "eigen", "shrinkage": self.shrinkage, "tol": 1e-14}
+            return analysis.QuadraticDiscriminantAnalysis(**settings)
         return analysis.LinearDiscriminantAnalysis(solver="lsqr", shrinkage=self.shrinkage)
 
     def fit_seconds(self, rows: int, inputs: float, outputs: int) -> float:
