@@ -13,6 +13,12 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from outfold import AutoStackClassifier, AutoStackRegressor, Custom, GreedySelection, load
+from outfold.assessment.estimate import cross_fit
+from outfold.folds import refit_fold
+from outfold.learners.linear import Linear
+from outfold.metrics.for_values import RMSE
+from outfold.oof import OutOfFold
+from outfold.target import Target, read_target
 
 FAST = {"time_budget": None, "max_models": 2}
 
@@ -110,6 +116,8 @@ def test_monotonic_constraints_hold_for_every_member_and_the_stack(metric):
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.uniform(-2, 2, (400, 3)).round(1), columns=["up", "down", "free"])
     X.insert(0, "shop", random.choice(list("pqr"), 400))
+    if metric == "rmse":  # text makes the boosters' input sparse
+        X["note"] = [f"a visit on day {day}" for day in random.integers(300, size=400)]
     # The truth breaks both constraints in places.
     y = np.sin(3 * X["up"]) + X["up"] - X["down"] * (1 + X["free"]) + 10
     kind = AutoStackClassifier if metric == "log_loss" else AutoStackRegressor
@@ -120,7 +128,7 @@ def test_monotonic_constraints_hold_for_every_member_and_the_stack(metric):
     grid = X.loc[np.repeat(np.arange(15), 50)]
     for fitted in (model, *map(model.extract, model.oof_predictions_)):
         for column, sign in (("up", 1), ("down", -1)):
-            moved = grid.assign(**{column: np.tile(np.linspace(-3, 3, 50), 15)})
+            moved = grid.assign(**{column: np.tile(np.arange(-25, 25) / 8, 15)})
             output = (
                 fitted.predict_proba(moved)[:, 1] if metric == "log_loss" else fitted.predict(moved)
             )
@@ -170,10 +178,6 @@ def test_the_finished_folds_of_a_stopped_candidate_still_earn_weight():
 
 
 def test_a_subsample_keeps_a_rare_class_and_its_odds():
-    from outfold.folds import refit_fold
-    from outfold.learners.linear import Linear
-    from outfold.target import read_target
-
     target = read_target(np.arange(50_000) < 60, 50_000, classify=True)
     rows, sample = Linear(most_rows=1000)._training_rows(target, refit_fold(np.arange(50_000)))
     assert (rows < 60).sum() == 60
@@ -229,3 +233,37 @@ def test_a_bad_recipe_is_named(change, message):
     recipe = AutoStackRegressor(None, max_models=1).fit(*values()).recipe()
     with pytest.raises(ValueError, match=message):
         AutoStackRegressor(from_recipe=recipe | change).fit(*values())
+
+
+def test_a_loaded_model_is_evaluated_with_its_recipes_metric_and_weight_column(tmp_path):
+    X, y = frame(200)
+    X["w"] = np.arange(200) % 4
+    recipe = AutoStackRegressor(**FAST, metric="mae", weight_column="w").fit(X, y).recipe()
+    AutoStackRegressor(from_recipe=recipe).fit(X[:100], y[:100]).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+
+    evaluation = model.evaluate(X[100:], y[100:])
+
+    expected = np.average(np.abs(model.predict(X[100:]) - y[100:]), weights=X["w"][100:])
+    assert (evaluation.rows, evaluation.score.value) == (75, pytest.approx(expected))
+
+
+@pytest.mark.parametrize("final_estimator", ["best_of_family", GreedySelection(), Ridge()])
+def test_a_timed_search_takes_any_final_estimator(final_estimator):
+    X, y = values(300)
+    model = AutoStackRegressor(0.5, final_estimator=final_estimator).fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > 0.9
+    assert "stack_chosen" in model.leaderboard().index
+
+
+def test_in_time_order_the_estimate_keeps_times_and_groups_whole():
+    random = np.random.default_rng(0)
+    times, groups = np.sort(random.integers(7, size=200)), random.integers(150, size=200)
+    table = OutOfFold({"a": np.zeros((200, 1))}, {}, Target(np.zeros(200), groups=groups), times)
+
+    def predict(train, test):
+        assert times[train].max() < times[test].min()
+        assert not set(groups[train]) & set(groups[test])
+        return (np.zeros((len(test), 1)),) * 2
+
+    assert len(cross_fit(table, RMSE, predict).rows) > 100

@@ -102,17 +102,20 @@ def read_target(
     return target
 
 
-def target_like(y: Any, n_rows: int, sample_weight: Any, classes: Array | None) -> Target:
+def target_like(
+    y: Any, n_rows: int, sample_weight: Any, classes: Array | None, groups: Any = None
+) -> Target:
     """The target of rows to score, coded as the training target was."""
     labels = _per_row(y, "y", n_rows)
     weights = None if sample_weight is None else _read_weights(sample_weight, n_rows)
+    groups = None if groups is None else pd.factorize(groups)[0]
     if classes is None:
-        return Target(_as_numbers(labels), None, weights)
+        return Target(_as_numbers(labels), None, weights, groups)
     codes = pd.Index(classes).get_indexer(labels)
     if (codes < 0).any():
         unknown = labels[codes < 0].tolist()[0]
         raise ValueError(f"The rows to score have the class {unknown!r}, which training did not.")
-    return Target(codes, classes, weights)
+    return Target(codes, classes, weights, groups)
 
 
 def _per_row(values: Any, name: str, n_rows: int) -> Array:

@@ -66,18 +66,25 @@ def cross_fit(
 ) -> CrossFit:
     """`predict(train, test)` fits the combiner on some rows, and predicts and decides others."""
     rows, target = table.usable_rows() if rows is None else rows, table.target
-    if table.ordered:
-        parts = np.arange(len(rows)) * N_PARTS // len(rows)
-    else:
-        parts = deal_rows(target.take(rows), N_PARTS)
+    parts = _parts_in_time(rows, table) if table.ordered else deal_rows(target.take(rows), N_PARTS)
     found = [(rows[:0], *np.empty((3, 0, target.width)))]
     for part in np.unique(parts):
         train, test = rows[parts < part if table.ordered else parts != part], rows[parts == part]
+        if table.ordered and target.groups is not None:
+            train = train[~np.isin(target.groups[train], target.groups[test])]
         if len(train):
             constant = np.tile(metric.constant(target.take(train)), (len(test), 1))
             found.append((test, *predict(train, test), constant))
     rows, *matrices = map(np.concatenate, zip(*found, strict=True))
     return CrossFit(rows, target.take(rows), *matrices)
+
+
+def _parts_in_time(rows: Array, table: OutOfFold) -> Array:
+    """Rows of one time stay together, unless there is only one time, as in a single split."""
+    assert table.times is not None
+    times = table.times[rows]
+    positions = np.searchsorted(times, times) if times[0] < times[-1] else np.arange(len(rows))
+    return np.asarray(positions * N_PARTS // len(rows))
 
 
 def estimate_score(fit: CrossFit, metric: Metric, will_improve: bool = False) -> Estimate:

@@ -24,7 +24,7 @@ class Sampling:
         if target.groups is not None:
             self._units = np.unique(target.groups, return_inverse=True)[1]
         self._n_units = int(self._units.max()) + 1
-        self._errors_to_margin = float(stdtrit(max(self._n_units - 1, 1), 0.95))
+        self._errors_to_margin = float(stdtrit(self._n_units - 1, 0.95))  # NaN for one unit
 
     def interval(self, stretch: float = 1.0) -> tuple[float, float]:
         """With its better side `stretch` times as long."""

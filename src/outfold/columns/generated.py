@@ -47,7 +47,10 @@ class TreeInputs:
             else np.hstack(blocks, dtype=np.float32)
         )
         if self.uses_sparse:
-            return sparse.hstack([sparse.csr_matrix(matrix), table.sparse], format="csr")
+            # Every cell is stored, because XGBoost takes one that is not for missing, not for 0.
+            dense = sparse.csr_matrix(np.ones(matrix.shape, np.float32))
+            dense.data[:] = matrix.ravel()
+            return sparse.hstack([dense, table.sparse], format="csr")
         return matrix
 
     def directions(self, monotone: Array, n_inputs: int) -> list[int]:

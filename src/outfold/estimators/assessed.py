@@ -133,6 +133,7 @@ class Assessed(Ensemble):
         check_is_fitted(self)
         if self._held_out is not None or "_explanation" not in self._kept:
             self._kept["_explanation"] = self._probe().explain()
+            self._kept.pop("_contents", None)
         return self._explanation().frame()
 
     def partial_dependence(self, column: Any) -> pd.DataFrame:

@@ -153,7 +153,7 @@ class _AutoStack(Searched):
             budget = planning.limit("time_budget", self.time_budget, "seconds")
             planning.check_search_ends(budget, self.max_models)
         carried = {key: self._own_or_recipes(key, recipe) for key in CARRIED}
-        roles = Roles(**{key: value for key, value in carried.items() if key.endswith("_column")})
+        roles = Roles.of(carried)
         problem = Problem(X, y, sample_weight, groups, validation, roles, is_classifier(self))
         self._begin_fit(problem.target, None, y)
         self.warnings_ = []
@@ -286,7 +286,8 @@ class _AutoStack(Searched):
             for each in found.candidates
             if each.name in found.bags
         }
-        self._recipe_header = {"task": self._task, **as_plain(carried), "folds": found.n_folds}
+        self._carried = as_plain(carried)
+        self._recipe_header = {"task": self._task, **self._carried, "folds": found.n_folds}
 
     def _recipes_combiner(self, recipe: Recipe, found: Found) -> Combiner:
         for each in found.candidates:

@@ -1,6 +1,7 @@
 """From an automatic stack's parameters to the plan of its search."""
 
 import math
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -57,6 +58,11 @@ def plan_search(
         raise ValueError(
             f"include and exclude leave no family to search, of {', '.join(FAMILIES)}."
         )
+    if not target.is_regression or target.values.min() < 0:  # a power would change nothing
+        families = {
+            name: replace(each, space={k: v for k, v in each.space.items() if k != "target_power"})
+            for name, each in families.items()
+        }
     taken = {entry.name for entry in PORTFOLIO} & own.keys()
     return Plan(
         [Given(name, name, family.learner) for name, family in own.items()],

@@ -53,8 +53,13 @@ class Roles:
             )
         return column
 
-    def as_dict(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> "Roles":
+        return cls(**{each.name: parameters[each.name] for each in fields(cls)})
+
+    def present_in(self, frame: Any) -> "Roles":
+        names = [] if sparse.issparse(frame) else column_names(frame)
+        return Roles(**{role: name for role, name in vars(self).items() if str(name) in names})
 
 
 class Problem:
@@ -99,7 +104,7 @@ class Problem:
         frame, name = as_frame(X), "the validation table"
         weights = _either(next(iter(rest), None), "weights", roles, "weight_column", frame, name)
         if np.ndim(y) != 1 or len(y) != count_rows(frame) or not len(y):
-            raise ValueError(f"The validation table needs one y for each of its {len(frame)} rows.")
+            raise ValueError("The validation table needs rows, and one y for each.")
         if weights is not None or training.weights is not None:
             weights = np.ones(len(y)) if weights is None else np.asarray(weights)
             first = np.ones(len(training)) if training.weights is None else training.weights

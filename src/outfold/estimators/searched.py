@@ -35,6 +35,7 @@ from outfold.combiners.pool import Combiner, Pool
 from outfold.estimators import board
 from outfold.estimators.assessed import Assessed
 from outfold.estimators.base import kept
+from outfold.estimators.problem import Roles
 from outfold.estimators.stored import STORED_TYPES, StoredStack
 from outfold.execution.cores import count_cores
 from outfold.files.atomic import replacing
@@ -55,11 +56,11 @@ _BEST_OF_FAMILY = "best_of_family"
 
 class Searched(Assessed):
     final_estimator: Any
-    metric: Any
     n_jobs: int | None
     _schema: Schema
     _bags: dict[str, Bag]
     _correction: Correction | None = None
+    _carried: dict[str, Any]  # the parameters that a recipe carries, as plain values
     _fingerprints: Fingerprints
     warnings_: list[str]
     # A model file holds none of the rest.
@@ -115,6 +116,22 @@ class Searched(Assessed):
             return self._combine_on(rows)
         return self._fixed.learn(self._table.take(rows))
 
+    def _cross_predict(self, train: Array, test: Array) -> tuple[Array, Array]:
+        """The race's rows chose the contenders, so they are scored by a blend of everyone."""
+        predictions, decisions = super()._cross_predict(train, test)
+        if (
+            self._table is self._contenders
+            and self._everyone.predictions.keys() - self._table.predictions
+        ):
+            raced = self._everyone.usable_rows()
+            train, is_raced = train[np.isin(train, raced)], np.isin(test, raced)
+            if len(train) and is_raced.any():
+                everyone = self._copy_with(_table=self._everyone)
+                predictions[is_raced], decisions[is_raced] = everyone._cross_predict(
+                    train, test[is_raced]
+                )
+        return predictions, decisions
+
     def _unseen(self, fit: CrossFit) -> CrossFit:
         return fit if self._steering is None else fit.within(~self._steering)
 
@@ -152,26 +169,34 @@ class Searched(Assessed):
         return self._metric.constant(self._table.target)
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
-        """Scores on labelled rows. It warns if they were used in training, or have drifted."""
+        """Scores on labelled rows. It warns if they were used in training, or have drifted.
+
+        The weight and group columns of training count here too, if X has them.
+        """
         check_is_fitted(self)
-        table = self._encode(X)
-        target = target_like(y, len(table), sample_weight, getattr(self, "classes_", None))
+        table, frame = self._encode(X), as_frame(X)
+        roles = Roles.of(self._carried).present_in(frame)
+        weights = roles.read("weight_column", frame) if sample_weight is None else sample_weight
+        groups, classes = roles.read("group_column", frame), getattr(self, "classes_", None)
+        target = target_like(y, len(table), weights, classes, groups)
         predictions = self._predict_encoded(
-            table, "predict_proba" if target.classes is not None else "predict"
+            table, "predict" if classes is None else "predict_proba"
         )
-        constants = np.broadcast_to(self._constant(), predictions.shape)
-        fit = CrossFit(
-            np.arange(len(table)), target, predictions, tilted(predictions, self._tilt), constants
+        decisions, constants = (
+            tilted(predictions, self._tilt),
+            np.tile(self._constant(), (len(table), 1)),
         )
-        # A model file cannot hold a scorer, so after loading it is the default metric.
-        metric = getattr(self, "_metric", None) or find_metric(self.metric, target)
+        fit = CrossFit(np.arange(len(table)), target, predictions, decisions, constants).within(
+            target.present
+        )
+        metric = getattr(self, "_metric", None) or find_metric(self._carried["metric"], target)
         scores = {each.name: fit.score(each) for each in (metric, *usual_metrics(target))}
         seen, drift = self._fingerprints.count_in(table), find_drift(self._schema, table)
-        for message in [self._fingerprints.describe(seen, len(table))] * bool(
-            seen
-        ) + describe_drift(drift):
+        if seen:
+            warnings.warn(self._fingerprints.describe(seen, len(table)), stacklevel=2)
+        for message in describe_drift(drift):
             warnings.warn(message, stacklevel=2)
-        return Evaluation(len(table), estimate_score(fit, metric), scores, seen, drift)
+        return Evaluation(len(fit.rows), estimate_score(fit, metric), scores, seen, drift)
 
     def _predict_matrix(self, X: Any, method: str) -> Array:
         check_is_fitted(self)
@@ -235,10 +260,15 @@ class Searched(Assessed):
         twin._fit_combiner()
         return twin
 
+    @property
+    def _own_row(self) -> str:
+        is_default = self.final_estimator is None and self._fixed is None
+        return board.STACK_ALL if is_default else board.STACK_CHOSEN
+
     def extract(self, name: str) -> Self:
         """A finished row of the leaderboard as a fitted model of its own. Nothing is refitted."""
         self._check_has_table(ValueError)
-        if name == board.STACK_CHOSEN:
+        if name in (board.STACK_CHOSEN, self._own_row):
             return self._copy_with(_kept=dict(self._kept))
         if name in board.STACK_ROWS:
             return self.recombine(None if name == board.STACK_ALL else _BEST_OF_FAMILY)
@@ -261,9 +291,8 @@ class Searched(Assessed):
 
     @kept
     def _made_board(self) -> board.Board:
-        is_default = self.final_estimator is None and self._fixed is None
-        models = {name: self.extract(name) for name in board.STACK_ROWS[is_default:2]}
-        models[board.STACK_ALL if is_default else board.STACK_CHOSEN] = self
+        names = dict.fromkeys([self._own_row, board.STACK_ALL, board.STACK_BEST_OF_FAMILY])
+        models = {name: self.extract(name) for name in names}
         stacks = {name: model._combination.members for name, model in models.items()}
         models |= {name: self.extract(name) for name in self._everyone.predictions}
         others = [
@@ -328,6 +357,7 @@ class Searched(Assessed):
             self._combination,
             self._tilt,
             self._correction,
+            self._carried,
             self._fingerprints,
             self.warnings_,
             self._findings(),
@@ -349,7 +379,9 @@ class Searched(Assessed):
             self._constant,
             self._contents,
         )
-        findings = {make.__name__: make() for make in makers}
+        findings: dict[str, Any] = {make.__name__: make() for make in makers}
+        if self._carried["metric"] is None:  # also a scorer, in whose place it has the default
+            findings["_constant"] = self._table.target.baseline()
         return findings | {"estimate_": self.estimate_, "verdict_": self.verdict_}
 
     def _restore(self, stored: StoredStack) -> Self:
@@ -358,6 +390,7 @@ class Searched(Assessed):
         self._schema, self._bags, self._combination = stored.schema, stored.bags, stored.combination
         self._tilt, self._correction = stored.tilt, stored.correction
         self._fingerprints, self.warnings_ = stored.fingerprints, stored.warnings
+        self._carried = stored.carried
         contents = stored.findings["_contents"]
         parts = {"diversity": contents.diversity, "_explanation": contents.explanation}
         self._kept = stored.findings | parts

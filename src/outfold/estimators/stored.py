@@ -46,6 +46,7 @@ class StoredStack:
     combination: Pool | MetaModel
     tilt: Array | None
     correction: Correction | None
+    carried: dict[str, Any]
     fingerprints: Fingerprints
     warnings: list[str]
     findings: dict[str, Any]

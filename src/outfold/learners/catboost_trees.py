@@ -15,7 +15,7 @@ from outfold.columns.table import Table
 from outfold.extras import import_extra
 from outfold.learners.boosting import ROUNDS_PER_CHECK, Boosting
 from outfold.learners.builtin import Job
-from outfold.learners.contract import Allowance, Dataset
+from outfold.learners.contract import Allowance, Dataset, Model
 from outfold.learners.link import Link
 
 _SHARE_OF_TIME = 0.85
@@ -68,8 +68,10 @@ class CatBoost(Boosting):
     def minimises(self, data: Dataset) -> bool:
         return data.monotone is None
 
-    def train(self, job: Job) -> CatBoostModel:
+    def train(self, job: Job) -> Model:
         catboost, target, checkpoints = import_extra("catboost"), job.target, job.checkpoints
+        if not np.ptp(target.values):  # which CatBoost refuses, and LightGBM fits as a constant
+            return Boosting().train(job)
         inputs, matrix = self._fit_inputs(job)
         seen = np.empty(0, int) if target.is_regression else np.unique(target.values)
         model = CatBoostModel(inputs, np.empty(0), seen, target.width, job.link)
@@ -123,7 +125,6 @@ class CatBoost(Boosting):
             "boosting_type": "Plain",
             "leaf_estimation_iterations": 1,
             "use_best_model": False,
-            "allow_const_label": True,
             "allow_writing_files": False,
             "logging_level": "Silent",
             "random_seed": job.seed,

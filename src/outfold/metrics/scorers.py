@@ -1,5 +1,6 @@
 """Any scikit-learn scorer as a metric, applied to predictions that already exist."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,12 @@ class ScorerMetric(Metric):
         self.name = scorer.removeprefix("neg_") if self._is_named else "score"
         rows = np.unique(target.values, return_index=True)[1][: max(target.width, 3)]
         sample = Target(np.tile(target.values[rows], 2), target.classes)
+        if target.weights is not None:
+            sample = replace(sample, weights=np.ones(len(sample)))
         replay = self._replay(sample)
         try:
             self._call(replay, sample, sample.matrix())
-        except (ValueError, AttributeError) as error:
+        except (ValueError, AttributeError, TypeError) as error:
             message = f"The metric {self.name!r} cannot score this target: {error}"
             raise ValueError(message) from error
         self.on_labels = isinstance(replay, _ReplayClassifier) and not replay.gave_probabilities

@@ -165,9 +165,10 @@ class Search:
         finished = self._finished()
         predictions = {each.name: each.predictions for each in finished}
         families = {each.name: each.family for each in finished}
+        methods = dict.fromkeys(predictions, "predict_proba")
         most = max(1500, _MOST_CELLS_FOR_SHARES // self._target.width)
         sample = rows[sample_rows(len(rows), most)]
-        table = OutOfFold(predictions, {}, self._target, None, families).take(sample)
+        table = OutOfFold(predictions, methods, self._target, None, families).take(sample)
         weights = self._request.combiner.learn(table).weights_
         total = sum(weights.values()) or 1
         self._policy.shares = {name: weight / total for name, weight in weights.items()}

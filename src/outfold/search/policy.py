@@ -116,7 +116,8 @@ class Policy:
             fits = self._size(Entry(given.name, given.family, learner, 0, 0), math.inf).learner
             limits = [each for each in (learner.most_rows, fits.most_rows) if each is not None]
             learner = replace(learner, most_rows=min(limits, default=None))
-        return Candidate(given.name, given.family, learner, self._first_folds(given.refits))
+        refits = max(given.refits, self._splits.ordered)  # no fold trains on the newest rows
+        return Candidate(given.name, given.family, learner, self._first_folds(refits))
 
     def start_next(self, seconds_left: float, seconds_owed: float) -> Candidate | None:
         """The next entrant of the race. `seconds_owed` is core time promised to earlier ones."""

@@ -1,6 +1,7 @@
 """Run a search from start to end, and collect what it found."""
 
 import math
+import time
 import warnings
 from dataclasses import dataclass, replace
 
@@ -59,7 +60,8 @@ def run_search(request: Request, data: Dataset, splits: Splits) -> Found:
     for each in search.candidates:
         is_whole = each.fits.keys() >= set(range(policy.n_folds)) and not each.bars
         if each.state in ("running", "stopped") and is_whole:
-            each.state = "finished"  # only its refit is missing
+            each.state, each.ended = "finished", time.perf_counter() - request.started
+            each.reason = "its refit on all rows did not finish"
         elif each.state == "running":
             each.give_up("stopped", reason)
     return _collect(policy, data, splits, request)
@@ -84,6 +86,10 @@ def _count_processes(request: Request, data: Dataset, seconds: float) -> int:
 def _collect(policy: Policy, data: Dataset, splits: Splits, request: Request) -> Found:
     candidates, target = policy.candidates, data.target
     finished = [each for each in candidates if each.state == "finished"]
+    if not candidates:
+        raise ValueError(
+            "None of these families suits this table. Include another, such as 'linear'."
+        )
     if not finished:
         causes = "".join(f"\n  {each.name}: {each.reason}" for each in candidates)
         raise ValueError(f"Every candidate failed:{causes}")

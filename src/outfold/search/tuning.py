@@ -1,7 +1,7 @@
 """Bayesian optimisation of each family's settings, with successive halving over folds.
 
-The tuner sees only the `steering` rows, at most half of those that are held out. The estimate
-leaves them out, because on them the trials that were kept look better than they are.
+Trials are proposed and judged on the `steering` rows, at most about half of those that are held
+out. The estimate leaves them out, because on them the trials that were kept look too good.
 """
 
 import math
@@ -87,7 +87,7 @@ class Tuner:
         """Learn from the candidates that have ended. False if a trial must wait for more."""
         if not self._request.is_timed:
             candidates = candidates[:-_LAG]
-            if any(each.state == "running" for each in candidates):
+            if any(each.state == "running" or each.is_busy for each in candidates):
                 return False
         for each in candidates:
             if each.state != "running" and each not in self._told and each.family in self.arms:
