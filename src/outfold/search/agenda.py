@@ -182,7 +182,7 @@ class Search:
         scorings += (N_PARTS + 1) * N_OPTIONS * metric.on_labels
         seconds = (N_PARTS + 1) * combining_seconds + scorings * self._scoring_seconds
         # Further folds will add rows, but for fewer candidates.
-        seconds *= min(2, len(self._target) / n_rows)
+        seconds *= min(3, len(self._target) / n_rows)
         seconds += 0.03 + seconds_for_depth(
             request.budget, n_rows // self._policy.n_folds, self._target.width
         )

@@ -22,12 +22,14 @@ from outfold.search.splits import Splits, informative_rows
 from outfold.search.tuning import Arm, Tuner
 from outfold.target import Target
 
-# Held-out rows: the fewest for a race, enough for one, and enough for the final weights.
+# Held-out rows: the fewest for a race, enough for one, enough for the weights, and the most.
 _FEWEST_RACE_ROWS = 300
 _RACE_ROWS = 3500
 _WEIGHING_ROWS = 7000
+_MOST_WEIGHING_ROWS = 40_000
 _FIRST_MODEL_SECONDS = 0.4
 LEAST_SHARE_OF_BLEND = 0.04
+_LEAST_MINOR_SHARE = 0.015
 _LEAST_COMPLETENESS = 0.3
 _LEAST_GAIN = 0.035
 _OVERRUN = 1.4
@@ -50,7 +52,8 @@ class Policy:
         self.shares: dict[str, float] = {}
         self._evidence_rows = max(informative_rows(target), 1)
         self.n_folds = self._count_race_folds()
-        self._most_folds = min(self._folds_holding_out(_WEIGHING_ROWS), splits.count)
+        self._enough_folds = min(self._folds_holding_out(_WEIGHING_ROWS), splits.count)
+        self._most_folds = min(self._folds_holding_out(_MOST_WEIGHING_ROWS), splits.count)
         self._race_share = self._choose_race_share()
         self.tuner = Tuner(request, splits, self.n_folds, target)
         if request.plan.is_default and request.budget < _SHORTEST_BUDGET_TO_TUNE:
@@ -266,8 +269,7 @@ class Policy:
         options = [
             (stage, -self.shares[member.name], number, member)
             for member in self.candidates
-            if member.state == "finished"
-            and self.shares.get(member.name, 0) >= LEAST_SHARE_OF_BLEND
+            if member.state == "finished" and self.shares.get(member.name, 0) >= _LEAST_MINOR_SHARE
             for stage, number in self._further_fits(member)
             if member.seconds_per_fold * (1.25 if number < 0 else 1.1)
             < min(seconds_left, self._request.seconds_per_model - member.seconds_promised)
@@ -279,11 +281,20 @@ class Policy:
         return True
 
     def _further_fits(self, member: Candidate) -> Iterator[tuple[float, int]]:
-        """Fold numbers by stage: two refits, folds that sharpen the weights, then more refits."""
-        if member.refits_asked < member.most_refits:
-            yield member.refits_asked, -1 - member.refits_asked
-        if member.next_fold < self._most_folds and not self._request.keeps_everyone:
-            yield 1 + member.next_fold / self._most_folds, member.next_fold
+        """Fold numbers by stage: two refits, folds that sharpen the weights, then more refits.
+
+        Time that is still left goes to minor members, and then to the remaining folds.
+        """
+        is_minor = self.shares[member.name] < LEAST_SHARE_OF_BLEND
+        if member.refits_asked < (1 if is_minor else member.most_refits):
+            yield 10 * is_minor + member.refits_asked, -1 - member.refits_asked
+        number = member.next_fold
+        if number < self._most_folds and not self._request.keeps_everyone:
+            is_needed = number < self._enough_folds
+            yield (
+                10 * is_minor + 1 + number / self._enough_folds if is_needed else 20 + number,
+                number,
+            )
 
 
 def _is_affordable(sized: Sized, seconds: float) -> bool:
