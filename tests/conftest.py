@@ -1,9 +1,12 @@
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+
+from outfold.cli.app import main
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -31,3 +34,17 @@ def make_frame(request):
     if request.param == "pandas-arrow":
         return lambda columns: pl.DataFrame(columns).to_pandas(use_pyarrow_extension_array=True)
     return lambda columns: pd.DataFrame(columns).convert_dtypes()
+
+
+@pytest.fixture
+def outfold(capsys, monkeypatch, tmp_path):
+    """Runs the command in an empty folder, and returns its exit code, output and messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["outfold", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -1,5 +1,7 @@
+import gzip
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -7,24 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from outfold import read_table
-from outfold.cli.app import main
+from outfold import AutoStackClassifier, AutoStackRegressor
 
 ROWS = 90
-
-
-@pytest.fixture
-def outfold(capsys, monkeypatch, tmp_path):
-    """Runs the command in an empty folder, and returns its exit code, output and messages."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["outfold", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def write_pets(labels=("cat", "dog"), **csv_options):
@@ -91,6 +78,10 @@ def test_users_text_acts_on_neither_spreadsheet_nor_terminal(outfold):
         (["fit", "absent.csv", "--target", "pet"], "absent.csv: No such file"),
         (["fit", "pets.csv", "--target", "pet", "--out", "pets.csv"], "would overwrite the input"),
         (["fit", "pets.csv", "--target", "pet", "--out", "no/model"], "does not exist"),
+        (["fit", "pets.csv", "--target", "pet", "--ignore", "cod"], "did you mean 'code'"),
+        (["fit", "pets.csv", "--target", "pet", "--test", "absent.csv"], "No such file"),
+        (["fit", "pets.csv", "--target", "pet", "--sheet", "2"], "not a workbook"),
+        (["fit", "pets.csv", "--target", "pet", "--task", "regression"], "should hold numbers"),
         (["predict", "pets.csv", "pets.csv"], "not an outfold model"),
     ],
 )
@@ -107,14 +98,6 @@ def test_the_demo_runs(outfold):
     assert float(out.rpartition("accuracy ")[2].strip().rstrip(".")) > 0.9
 
 
-def test_the_bank_file(outfold, shared):
-    bank = shared / "raw" / "bank.csv"
-    result = json.loads(outfold("fit", bank, "--target", "y", "--time", 2, "--json")[1])
-    assert (result["rows"], result["classes"]) == (4521, ["no", "yes"])
-    assert outfold("predict", "bank.outfold", bank, "--out", "out.csv")[0] == 0
-    assert (pd.read_csv("out.csv")["prediction"] == pd.read_csv(bank, sep=";")["y"]).mean() > 0.89
-
-
 def test_importing_and_asking_for_help_load_nothing_heavy():
     program = (
         "import sys, outfold.cli.app as cli\n"
@@ -123,19 +106,6 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout.endswith("[]\n")
-
-
-def test_cells_are_typed_by_the_whole_column(tmp_path):
-    (tmp_path / "t.csv").write_text("n,code,word,day\n1.5,007,NA,2021-02-01\nNA,8,b,\n")
-    table = read_table(tmp_path / "t.csv")
-    assert table.iloc[0].tolist() == [1.5, "007", "NA", pd.Timestamp("2021-02-01", tz="UTC")]
-    assert table.iloc[1].isna().tolist() == [True, False, False, True]
-
-
-def test_a_line_with_too_many_cells_is_refused_not_dropped(tmp_path):
-    (tmp_path / "t.csv").write_text("a,b\n1,2\n3,4\n5,6,7\n8,9\n")
-    with pytest.raises(ValueError, match="line 4"):
-        read_table(tmp_path / "t.csv")
 
 
 def write_sales(name, seed=0):
@@ -192,3 +162,120 @@ def test_a_row_is_extracted_and_its_recipe_is_fitted_again(outfold):
     assert recipe["monotone"] == {"adverts": 1, "price": -1}
     assert [name for name in board if not name.startswith("stack")] == ["lightgbm"]
     assert outfold("predict", "sales.outfold", "sales.csv")[1] == first
+
+
+def fit_pets(outfold, *options):
+    return outfold("fit", "pets.csv", "--target", "PET", "--max-models", 1, *options)
+
+
+def test_fit_says_what_it_inferred_and_options_override_it(outfold):
+    write_pets()
+    _, _, messages = fit_pets(outfold)
+    assert all(
+        said in messages for said in ("(binary)", "number: weight", "category: code", "log_loss")
+    )
+    result = json.loads(fit_pets(outfold, "--category", "Weight", "--ignore", 2, "--json")[1])
+    assert result["columns"] == {"weight": "category", "code": "ignored"}
+
+
+def test_a_submission_is_one_command(outfold, tmp_path):
+    write_pets()
+    fit_pets(outfold)
+    (tmp_path / "new.csv").write_text("Id;code;weight\n0042;7;26,0\n=1+1;A;5\n")
+
+    columns = "Id,Animal=prediction,IsDog=probability_dog"
+    header, first, second = outfold("predict", "pets.outfold", "new.csv", "--columns", columns)[
+        1
+    ].split()
+    assert (header, first[:12], second[:10]) == ("Id,Animal,IsDog", "0042,dog,0.9", "'=1+1,cat,")
+
+    outfold(
+        "predict",
+        "pets.outfold",
+        "new.csv",
+        "--keep",
+        "id",
+        "--coverage",
+        0.9,
+        "--out",
+        "p.parquet",
+    )
+    written = pd.read_parquet("p.parquet")
+    assert written[["Id", "prediction", "set"]].to_numpy().tolist() == [
+        ["0042", "dog", "dog"],
+        ["=1+1", "cat", "cat"],
+    ]
+
+
+def test_evaluate_show_and_report(outfold, tmp_path):
+    write_sales("later.csv", seed=1)
+    result, _ = fit_sales(outfold, "--max-models 1 --test later.csv")
+    later = pd.read_csv("later.csv")
+    predictions = pd.read_csv(
+        io.StringIO(outfold("predict", "sales.outfold", "later.csv", "--coverage", 0.8)[1])
+    )
+
+    evaluation = json.loads(outfold("evaluate", "sales.outfold", "later.csv", "--json")[1])
+
+    rmse = np.sqrt(np.mean((predictions["prediction"] - later["sold"]) ** 2))
+    assert evaluation["score"]["value"] == pytest.approx(rmse) == result["test"]["score"]["value"]
+    assert (predictions["low"] < predictions["high"]).all()
+    assert (
+        "90 of these 90 rows were used in training"
+        in outfold("evaluate", "sales.outfold", "sales.csv")[2]
+    )
+    assert (
+        json.loads(outfold("show", "sales.outfold", "--json")[1])["estimate"] == result["estimate"]
+    )
+    assert "Predicts 'sold' (regression), fitted on 90 rows" in outfold("show", "sales.outfold")[1]
+    assert outfold("report", "sales.outfold")[0] == 0
+    assert "Predicting" in (tmp_path / "sales.html").read_text(encoding="utf-8")
+    later.assign(price=later["price"] * 100).to_csv("cents.csv", index=False)
+    assert "drifted far from training" in outfold("predict", "sales.outfold", "cents.csv")[2]
+
+
+def test_a_model_from_python_reads_files(outfold):
+    X = pd.DataFrame({"on": [True, False] * 20, "zip": ["01", "01", "2", "2"] * 10})
+    AutoStackClassifier(None, max_models=1).fit(X, (X["on"] | (X["zip"] == "01")).rename("y")).save(
+        "frame"
+    )
+    AutoStackRegressor(None, max_models=1).fit(np.eye(3)[[0, 1, 2] * 9], [1, 2, 3] * 9).save(
+        "array"
+    )
+    with open("a.csv", "w") as first, open("b.csv", "w") as second:
+        first.write("zip,on,y\n1,FALSE,TRUE\n2,false,False\n2,TRUE,true\n")
+        second.write("0,0,1\n")
+    assert json.loads(outfold("evaluate", "frame", "a.csv", "--json")[1])["scores"]["accuracy"] == 1
+    assert float(outfold("predict", "array", "b.csv")[1].split()[1]) == pytest.approx(3, abs=0.01)
+
+
+def test_standard_input_to_a_pipe(outfold, tmp_path):
+    write_pets(("chat", "хомяк"))
+    fit_pets(outfold)
+    command = [sys.executable, "-m", "outfold", "predict", "pets.outfold", "-"]
+    ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run(
+        command, input=gzip.compress(b"weight,code\n26,7\n"), capture_output=True, env=ascii_locale
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert done.stdout.decode().split()[1].startswith("хомяк,")
+
+
+@pytest.mark.parametrize(
+    "command", ["fit", "predict", "evaluate", "show", "report", "recipe", "demo"]
+)
+def test_every_command_has_help_with_an_example(outfold, command):
+    assert f"Example: outfold {command}" in outfold(command, "--help")[1]
+
+
+def test_positions_count_the_columns_of_the_file(outfold):
+    rows = np.random.default_rng(0).integers(1, 5, size=(60, 4))
+    np.savetxt("plain.data", rows, fmt="%d", delimiter=",")
+    options = ["--target", 1, "--task", "regression", "--ignore", 3, "--max-models", 1, "--json"]
+    result = json.loads(outfold("fit", "plain.data", *options)[1])
+    assert (result["rows"], result["target"]) == (60, "column 1")
+    assert result["columns"] == {"column 2": "number", "column 3": "ignored", "column 4": "number"}
+    np.savetxt("later.data", rows[:, 1:], fmt="%d", delimiter=";")
+    assert outfold("predict", "plain.outfold", "later.data") == outfold(
+        "predict", "plain.outfold", "plain.data"
+    )

@@ -1,5 +1,7 @@
 """Commands and their options. The work is imported inside each, so that `--help` is quick."""
 
+import csv
+import io
 import json
 import sys
 import warnings
@@ -10,6 +12,7 @@ import typer
 
 from outfold import __version__
 from outfold.cli import options as given
+from outfold.files.formats import Options
 
 app = typer.Typer(
     help="Stacking on tables. Start with: outfold demo",
@@ -60,12 +63,25 @@ def fit(
     group_column: given.GroupColumn = None,
     time_column: given.TimeColumn = None,
     validation: given.Validation = None,
+    test: given.Test = None,
     increasing: given.Increasing = None,
     decreasing: given.Decreasing = None,
     jobs: given.Jobs = -1,
     seed: given.Seed = 0,
+    number: given.Number = None,
+    category: given.Category = None,
+    datetime: given.Datetime = None,
+    text: given.Text = None,
+    ignore: given.Ignore = None,
     separator: given.Separator = None,
     encoding: given.Encoding = None,
+    quote: given.Quote = '"',
+    sheet: given.Sheet = None,
+    header: given.Header = None,
+    decimal: given.Decimal = None,
+    day_first: given.DayFirst = None,
+    missing: given.Missing = None,
+    keep_case: given.KeepCase = False,
     as_json: given.Json = False,
 ) -> None:
     """Search for a stack that predicts one column, and save it."""
@@ -91,34 +107,59 @@ def fit(
         "n_jobs": jobs,
         "random_state": seed,
     }
-    reading = {"separator": separator, "encoding": encoding}
-    out = out or Path(f"{file.stem}.outfold")
-    fit_file(FitJob(file, target, out, settings, task, reading, validation, extract, as_json))
+    kinds = read.kinds(
+        number=number, category=category, datetime=datetime, text=text, ignored=ignore
+    )
+    options = Options(
+        separator,
+        encoding,
+        quote,
+        sheet,
+        header,
+        decimal,
+        day_first,
+        missing or (),
+        keep_case,
+        kinds,
+    )
+    name = (
+        "model"
+        if str(file) == "-"
+        else Path(file.name.removesuffix(".gz").removesuffix(".zip")).stem
+    )
+    out = out or Path(f"{name}.outfold")
+    fit_file(FitJob(file, target, out, settings, task, options, validation, test, extract, as_json))
 
 
-@app.command(epilog="Example: outfold predict bank.outfold new.csv --out predictions.csv")
+@app.command(epilog="Example: outfold predict price.outfold test.csv --columns Id,Price=prediction")
 def predict(
     model: given.Model,
     file: given.Table,
-    out: Annotated[Path | None, typer.Option(help="A CSV file. Default: standard output.")] = None,
-    coverage: Annotated[
-        float | None,
-        typer.Option(
-            help="Add an interval, or a set of classes, that holds this share, such as 0.9."
-        ),
+    out: Annotated[
+        Path | None, typer.Option(help="A .csv or .parquet file. Default: standard output.")
     ] = None,
-    exact: Annotated[
-        bool, typer.Option("--exact", help="Do not escape labels that look like formulas.")
-    ] = False,
+    keep: given.Keep = None,
+    columns: given.Columns = None,
+    coverage: given.Coverage = None,
+    exact: given.Exact = False,
     separator: given.Separator = None,
     encoding: given.Encoding = None,
+    quote: given.Quote = '"',
+    sheet: given.Sheet = None,
+    header: given.Header = None,
+    decimal: given.Decimal = None,
+    day_first: given.DayFirst = None,
+    missing: given.Missing = None,
     trust: given.Trust = None,
 ) -> None:
     """Write a prediction, and any class probabilities, for each row of a file."""
-    from outfold.cli.predicting import predict_file
+    from outfold.cli.predicting import PredictJob, predict_file
 
-    reading = {"separator": separator, "encoding": encoding}
-    predict_file(model, file, out, exact, reading, trust or [], coverage)
+    options = Options(separator, encoding, quote, sheet, header, decimal, day_first, missing or ())
+    wanted = next(csv.reader([columns]), []) if columns else []
+    predict_file(
+        PredictJob(model, file, out, keep or [], wanted, coverage, exact, options, trust or [])
+    )
 
 
 @app.command(epilog="Example: outfold evaluate bank.outfold test.csv")
@@ -128,14 +169,30 @@ def evaluate(
     target: Annotated[str | None, typer.Option(help="Default: as in training.")] = None,
     separator: given.Separator = None,
     encoding: given.Encoding = None,
+    quote: given.Quote = '"',
+    sheet: given.Sheet = None,
+    header: given.Header = None,
+    decimal: given.Decimal = None,
+    day_first: given.DayFirst = None,
+    missing: given.Missing = None,
     trust: given.Trust = None,
     as_json: given.Json = False,
 ) -> None:
     """Score a model on a file that has the true values."""
-    from outfold.cli.inspecting import evaluate_file
+    from outfold.cli.showing import evaluate_file
+    from outfold.estimators.loading import load
 
-    reading = {"separator": separator, "encoding": encoding}
-    evaluate_file(model, file, target, reading, trust or [], as_json)
+    options = Options(separator, encoding, quote, sheet, header, decimal, day_first, missing or ())
+    evaluate_file(load(model, trusted=trust or []), file, target, options, as_json)
+
+
+@app.command(epilog="Example: outfold show bank.outfold")
+def show(model: given.Model, trust: given.Trust = None, as_json: given.Json = False) -> None:
+    """Describe a model: its columns, members and expected score."""
+    from outfold.cli.showing import show_model
+    from outfold.estimators.loading import load
+
+    show_model(load(model, trusted=trust or []), as_json)
 
 
 @app.command(epilog="Example: outfold report bank.outfold --out bank.html")
@@ -187,7 +244,13 @@ def demo(
 def main() -> None:
     from outfold.cli.terminal import say
 
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # piped output is UTF-8, whatever the locale
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
     with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
         try:
             app(prog_name="outfold")
@@ -197,6 +260,9 @@ def main() -> None:
                 if error.filename
                 else f"Error: {error}"
             )
+            sys.exit(1)
+        except MemoryError:
+            say("Error: there is not enough memory. Use fewer rows or columns, or --jobs 1.")
             sys.exit(1)
         except ValueError as error:
             say(f"Error: {error}")

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, log_loss
 from sklearn.model_selection import train_test_split
 
 from outfold.cli.fitting import FitJob, fit_file
-from outfold.cli.predicting import predict_file
+from outfold.cli.predicting import PredictJob, predict_file
 from outfold.cli.terminal import say
 
 
@@ -25,7 +25,7 @@ def run_demo(seconds: float) -> None:
         say(f"$ outfold fit train.csv --target diagnosis --time {seconds:g} --out {model}")
         fit_file(FitJob(Path("train.csv"), "diagnosis", model, {"time_budget": seconds}))
         say(f"\n$ outfold predict {model} test.csv --out {answers}")
-        predict_file(model, Path("test.csv"), answers, False, {}, [])
+        predict_file(PredictJob(model, Path("test.csv"), answers))
         predictions = pd.read_csv(answers)
     print(predictions.head().round(4).to_string(index=False))
     loss = log_loss(test["diagnosis"], predictions["probability_malignant"])

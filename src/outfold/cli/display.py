@@ -21,7 +21,9 @@ from outfold.search.request import Progress
 
 
 @contextmanager
-def live_progress(budget: float | None) -> Iterator[Callable[[Progress], None]]:
+def live_progress(
+    budget: float | None, at_first: Callable[[], None]
+) -> Iterator[Callable[[Progress], None]]:
     """A line per candidate on standard error, above a moving bar if that is a terminal."""
     console, start = Console(stderr=True, highlight=False), time.perf_counter()
 
@@ -34,7 +36,11 @@ def live_progress(budget: float | None) -> Iterator[Callable[[Progress], None]]:
         row.add_row(ProgressBar(budget, elapsed, width=30), Text(label, "dim"))
         return row
 
+    to_do = [at_first]
+
     def show(progress: Progress) -> None:
+        while to_do:
+            to_do.pop()()
         console.print(Text(inert(progress)), soft_wrap=True)
 
     if not console.is_terminal:

@@ -1,25 +1,28 @@
 """`outfold fit`."""
 
 import time
-from collections import Counter
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from outfold.cli.display import live_progress, print_json, print_leaderboard
+from outfold.cli.display import live_progress, print_json
+from outfold.cli.inputs import as_labels, is_classification, noting, read_with_truth, task_name
 from outfold.cli.paths import check_output
+from outfold.cli.showing import describe, print_summary
 from outfold.cli.terminal import inert, say
-from outfold.columns.frames import near_match
-from outfold.columns.kinds import infer_kind
+from outfold.columns.kinds import Levels, infer_kind
 from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor
-from outfold.files.cells import type_column
-from outfold.files.reading import read_table
+from outfold.files.formats import ATTRIBUTE, Options, Reading
+from outfold.files.frames import find_name
+from outfold.files.later import Expected
+from outfold.files.reading import read_first
 from outfold.search.recipe import Recipe
 
-_MOST_WHOLE_NUMBER_CLASSES = 10
-_MOSTLY = 0.9
+_MOST_NAMED = 12
 
 
 @dataclass
@@ -29,98 +32,112 @@ class FitJob:
     out: Path
     settings: dict[str, Any]
     task: str | None = None
-    reading: dict[str, Any] = field(default_factory=dict)
+    options: Options = field(default_factory=Options)
     validation: Path | None = None
+    test: Path | None = None
     extract: str | None = None
     as_json: bool = False
 
 
-def read_labelled(
-    file: Path, target: str, task: str | None, kinds: dict[str, str], reading: dict[str, Any]
-) -> tuple[pd.DataFrame, pd.Series, bool]:
-    X = read_table(file, kinds=kinds | {target: "category"}, **reading)
-    if target not in X:
-        raise ValueError(f"{file} has no column {target!r}{near_match(target, X.columns)}.")
-    y, classify = _read_target(X.pop(target), task)
-    if y.isna().any():
-        say(f"Left out {y.isna().sum():,} of {len(y):,} rows of {file}, which have no target.")
-    return X[y.notna()], y[y.notna()], classify
-
-
 def fit_file(job: FitJob) -> None:
-    out, recipe, settings = job.out, job.settings.get("from_recipe"), job.settings
-    check_output(out, *filter(None, [job.file, job.validation, recipe]))
-    task = job.task or (recipe and Recipe.read(recipe).task)
-    X, y, classify = read_labelled(job.file, job.target, task, {}, job.reading)
-    validation = None
-    if job.validation is not None:
-        kinds = {name: infer_kind(X[name]) for name in X}
-        task = "classification" if classify else "regression"
-        validation = read_labelled(job.validation, job.target, task, kinds, job.reading)[:2]
-    task = "regression" if not classify else "binary" if y.nunique() == 2 else "multiclass"
-    say(f"Fitting {len(X):,} rows and {X.shape[1]:,} columns to predict {job.target!r} ({task}).")
+    recipe_path = job.settings.get("from_recipe")
+    check_output(job.out, *filter(None, [job.file, job.validation, job.test, recipe_path]))
+    recipe = None if recipe_path is None else Recipe.read(recipe_path)
+    X, y, classify, reading = _read_training(job, recipe)
+    settings = _with_column_names(job.settings, job.options, reading)
+    classes = y.unique().tolist() if classify else None
+    validation = test = None
+    if job.validation or job.test:  # now, so that a fault in one does not waste the search
+        for_validation, for_test = _expected_from(X, classes, reading, settings)
+        validation = job.validation and _read_other(
+            job, job.validation, for_validation, str(y.name)
+        )
+        test = job.test and _read_other(job, job.test, for_test, str(y.name))
+    task = task_name(classes)
+    say(f"Fitting {len(X):,} rows and {X.shape[1]:,} columns to predict {y.name!r} ({task}).")
 
     model = (AutoStackClassifier if classify else AutoStackRegressor)(**settings)
     start = time.perf_counter()
-    with live_progress(None if recipe else settings["time_budget"]) as show:
+    with live_progress(
+        None if recipe else settings["time_budget"], lambda: _say_inferred(model)
+    ) as show:
         model.fit(X, y, validation=validation, on_progress=show)
     seconds = time.perf_counter() - start
-    model.save(out)  # first, so that a misspelt row does not lose the search
-    board = model.leaderboard()
+    model.save(job.out)  # first, so that a misspelt row does not lose the search
     if job.extract is not None:
         model = model.extract(job.extract)
-        model.save(out)
+        model.save(job.out)
 
-    kinds = model.column_kinds_
-    say("Columns: " + ", ".join(f"{n} {kind}" for kind, n in Counter(kinds.values()).items()) + ".")
-    if ignored := [name for name, kind in kinds.items() if kind == "ignored"]:
-        say(f"Not used as features: {', '.join(map(repr, ignored))}.")
+    evaluation = model.evaluate(*test) if test else None
     if job.as_json:
-        result = {
-            "rows": len(X),
-            "task": task,
-            "classes": model.classes_.tolist() if classify else None,
-            "columns": kinds,
-            "estimate": asdict(model.estimate_),
-            "leaderboard": board.reset_index().to_dict("records"),
-            "seconds": seconds,
-            "model": str(out),
-        }
-        print_json(result)
-    else:
-        print_leaderboard(board)
-        print(f"Expected on new rows: {model.estimate_}.")
-        print(inert(model.verdict_.over_baseline), inert(model.verdict_.over_best_single), sep="\n")
-        print(f"Fitted in {seconds:.1f} s and saved to {inert(out)}.")
+        extra = {"rows": len(X), "seconds": seconds, "model": str(job.out)}
+        print_json(describe(model) | extra | ({"test": asdict(evaluation)} if evaluation else {}))
+        return
+    print_summary(model)
+    if evaluation:
+        print(inert(f"Test file. {evaluation}"))
+    print(f"Fitted in {seconds:.1f} s and saved to {inert(job.out)}.")
 
 
-def _read_target(cells: pd.Series, task: str | None) -> tuple[pd.Series, bool]:
-    """The target's values, and whether they are classes."""
-    is_text = pd.api.types.is_string_dtype(cells.dropna())
+def _read_training(
+    job: FitJob, recipe: Recipe | None
+) -> tuple[pd.DataFrame, pd.Series, bool, Reading]:
+    task, kinds = job.task or (recipe.task if recipe else None), dict(job.options.kinds)
     if task == "regression":
-        return type_column(cells.fillna(""), "number") if is_text else cells, False
-    values = type_column(cells.fillna("")) if is_text else cells
-    known = values.dropna()
-    if known.dtype.kind not in "iuf":
-        if task is None and is_text:
-            _refuse_numbers_with_typos(cells.dropna())
-        return cells, True
-    n_distinct, are_whole = known.nunique(), bool((known % 1 == 0).all())
-    are_few = n_distinct <= min(_MOST_WHOLE_NUMBER_CLASSES, len(known) / 3)
-    if task is None and n_distinct > 2 and not (are_whole and are_few):
-        return values, False
-    return values.astype("Int64") if are_whole else cells.astype(str).where(values.notna()), True
+        kinds[job.target] = "number"
+    with noting() as notes:
+        X = read_first(job.file, replace(job.options, kinds=kinds), job.target, notes)
+    reading = Reading.from_text(X.attrs[ATTRIBUTE])
+    y = X.pop(reading.target)
+    classify = is_classification(y, task)
+    return X, as_labels(y) if classify else y, classify, reading
 
 
-def _refuse_numbers_with_typos(cells: pd.Series) -> None:
-    spellings = pd.Series(cells.unique())
-    if len(spellings) > max(2 * _MOST_WHOLE_NUMBER_CLASSES, len(cells) / 2) or (
-        len(spellings) > _MOST_WHOLE_NUMBER_CLASSES
-        and spellings.str.fullmatch(r"\W*\d[\d\W]*").mean() > _MOSTLY
-    ):
-        unread = spellings[pd.to_numeric(spellings, errors="coerce").isna()]
-        example = (unread if len(unread) else spellings).iloc[0]
-        raise ValueError(
-            f"The target {cells.name!r} has {len(spellings):,} different values, and some, such as "
-            f"{example!r}, are not plain numbers. Correct them, or pass --task classification."
+def _read_other(
+    job: FitJob, file: Path, expected: Expected, target: str
+) -> tuple[pd.DataFrame, pd.Series]:
+    options = replace(job.options, kinds={})
+    if file.suffix != job.file.suffix:
+        options = replace(options, sheet=None, separator=None)
+    return read_with_truth(file, options, expected, target)
+
+
+def _with_column_names(
+    settings: dict[str, Any], options: Options, reading: Reading
+) -> dict[str, Any]:
+    """Columns may be typed in any case, or by their position in the file."""
+
+    def by_column(given: Mapping[str, Any]) -> dict[str, Any] | None:
+        named = {find_name(name, reading.names): value for name, value in given.items()}
+        return {name: value for name, value in named.items() if name != reading.target} or None
+
+    roles = {key: name for key, name in settings.items() if key.endswith("_column") and name}
+    found = {key: find_name(name, reading.names) for key, name in roles.items()}
+    monotone, kinds = by_column(settings.get("monotone") or {}), by_column(options.kinds)
+    return settings | found | {"monotone": monotone, "column_kinds": kinds}
+
+
+def _expected_from(
+    X: pd.DataFrame, classes: list[Any] | None, reading: Reading, settings: dict[str, Any]
+) -> tuple[Expected, Expected]:
+    """For a validation file and for a test file, before there is a model to ask."""
+    kinds = {name: infer_kind(X[name]) for name in X} | (settings["column_kinds"] or {})
+    levels = {name: Levels.of(X[name]).names for name in X if kinds[name] == "category"}
+    roles = [settings.get(f"{role}_column") for role in ("fold", "weight", "group")]
+    whole = Expected(kinds, levels, classes, True, reading)
+    for_scoring = {str(name): kinds[name] for name in roles[1:] if name in kinds}
+    kinds = kinds | dict.fromkeys(filter(None, roles), "ignored")
+    return whole, replace(whole, kinds=kinds, for_scoring=for_scoring)
+
+
+def _say_inferred(model: AutoStackClassifier | AutoStackRegressor) -> None:
+    by_kind = defaultdict(list)
+    for name, kind, note in model._column_notes():
+        is_telling = (note and kind in ("ignored", "datetime")) or (
+            kind == "number" and "blank" not in note and note
         )
+        by_kind[kind].append(f"{name} ({note})" if is_telling else name)
+    for kind, names in by_kind.items():
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        say(f"  {kind}: {inert(', '.join(names[:_MOST_NAMED]))}{more}")
+    say(f"The metric is {model._metric.name}.")

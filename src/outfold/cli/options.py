@@ -22,16 +22,67 @@ def _column(purpose: str) -> object:
     return Option(metavar="COLUMN", help=purpose)
 
 
-Table = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV or Parquet file.")]
+Table = Annotated[
+    Path,
+    Argument(metavar="FILE", help="CSV, TSV, Parquet, Excel or JSON Lines; - is standard input."),
+]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file from outfold fit.")]
 Trust = Annotated[
     list[str] | None, Option(metavar="TYPE", help="Let the model file hold this type. Repeatable.")
 ]
 Separator = Annotated[str | None, Option(help="Between cells. Detected by default.")]
 Encoding = Annotated[str | None, Option(help="Of a text file. Detected by default.")]
+Quote = Annotated[str, Option(help="Around cells that hold a separator, or 'none'.")]
+Sheet = Annotated[
+    str | None, Option(help="A workbook's sheet, by name or from 1. Default: the first.")
+]
+Header = Annotated[
+    bool | None,
+    Option(
+        "--header/--no-header",
+        help="Whether a row names the columns. Detected by default.",
+        show_default=False,
+    ),
+]
+Decimal = Annotated[
+    str | None, Option(metavar="MARK", help="'.' or ',', where the file leaves it in doubt.")
+]
+DayFirst = Annotated[
+    bool | None,
+    Option(
+        "--day-first/--month-first", help="For dates that leave it in doubt.", show_default=False
+    ),
+]
+Missing = Annotated[
+    list[str] | None, Option(metavar="TEXT", help="Also means missing, such as -999. Repeatable.")
+]
+KeepCase = Annotated[
+    bool, Option("--keep-case", help="Do not merge words that differ only by case.")
+]
+Number = Annotated[list[str] | None, _column("Read it as numbers. Repeatable, like the next four.")]
+Category = Annotated[list[str] | None, _column("Read it as levels.")]
+Datetime = Annotated[list[str] | None, _column("Read it as dates.")]
+Text = Annotated[list[str] | None, _column("Read it as free text.")]
+Ignore = Annotated[list[str] | None, _column("Do not learn from it.")]
+Test = Annotated[
+    Path | None, Option(metavar="FILE", help="Labelled rows to score the model on afterwards.")
+]
+Keep = Annotated[list[str] | None, _column("Copy this column of FILE to the output. Repeatable.")]
+Columns = Annotated[
+    str | None,
+    Option(
+        metavar="NAMES",
+        help="Write only these, in order; NEW=OLD renames. Such as Id,Price=prediction.",
+    ),
+]
+Coverage = Annotated[
+    float | None,
+    Option(help="Add an interval, or a set of classes, that holds this share, such as 0.9."),
+]
+Exact = Annotated[bool, Option("--exact", help="Do not escape text that looks like a formula.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
-Target = Annotated[str, _column("The column to predict.")]
+Target = Annotated[str, _column("The column to predict: its name, its position from 1, or 'last'.")]
 Task = Annotated[TaskName | None, Option(help="Inferred from the target by default.")]
 Metric = Annotated[
     str | None, Option(help="Such as roc_auc, f1, mae or pinball:0.9. Default: log_loss or rmse.")

@@ -9,8 +9,11 @@ def check_output(path: Path, *inputs: Path) -> None:
         raise ValueError(f"--out must name a file, but {path} is a folder.")
     if not path.parent.is_dir():
         raise ValueError(f"The folder of --out, {path.parent}, does not exist.")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
+    # A file is replaced by one that is first written beside it.
+    needed = [path] if path.exists() else []
+    needed += [path.resolve().parent] if path.is_file() or not needed else []
+    if not all(os.access(each, os.W_OK) for each in needed):
         raise ValueError(f"There is no permission to write {path}.")
-    for source in inputs:
-        if path.exists() and path.samefile(source):
+    for source in inputs if path.exists() else ():
+        if os.path.samestat(path.stat(), os.fstat(0) if str(source) == "-" else source.stat()):
             raise ValueError(f"--out would overwrite the input {source}. Choose another name.")

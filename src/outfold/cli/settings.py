@@ -28,3 +28,11 @@ def monotone(increasing: list[str], decreasing: list[str]) -> dict[str, int] | N
     if both := sorted(set(increasing) & set(decreasing)):
         raise ValueError(f"{both[0]!r} cannot be both --increasing and --decreasing.")
     return dict.fromkeys(increasing, 1) | dict.fromkeys(decreasing, -1) or None
+
+
+def kinds(**columns: list[str] | None) -> dict[str, str]:
+    pairs = [(name, kind) for kind, names in columns.items() for name in names or ()]
+    if len(dict(pairs)) < len(set(pairs)):
+        twice = next(name for name, kind in pairs if dict(pairs)[name] != kind)
+        raise ValueError(f"{twice!r} is given two kinds. Keep one.")
+    return dict(pairs)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
 
 from outfold.arrays import sample_rows
@@ -23,6 +24,7 @@ from outfold.estimators.base import Classifier, Regressor, Standing
 from outfold.estimators.problem import Problem, Roles, read_monotone
 from outfold.estimators.searched import Searched
 from outfold.execution.cores import count_cores
+from outfold.files.formats import ATTRIBUTE, Reading
 from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
 from outfold.metrics.lookup import find_metric
@@ -157,6 +159,8 @@ class _AutoStack(Searched):
         problem = Problem(X, y, sample_weight, groups, validation, roles, is_classifier(self))
         self._begin_fit(problem.target, None, y)
         self.warnings_ = []
+        written = X.attrs.get(ATTRIBUTE) if isinstance(X, pd.DataFrame) else None
+        self._reading = None if written is None else Reading.from_text(written)
         self._rows, (self._scored, self._index) = problem.target.present, problem.scored_rows
         target = problem.target.take(np.flatnonzero(self._rows))
         self._metric = find_metric(carried["metric"], target)

@@ -22,6 +22,8 @@ from outfold.folds import Fold, forward_folds, make_folds
 from outfold.search.splits import Splits
 from outfold.target import Target, read_target
 
+_MOST_CLASSES = 1000
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -83,6 +85,11 @@ class Problem:
         self.target = read_target(
             y, self._n_training, classify=classify, sample_weight=weights, groups=groups
         )
+        if self.target.width > _MOST_CLASSES:
+            raise ValueError(
+                f"The target has {self.target.width:,} classes, and the limit is "
+                f"{_MOST_CLASSES:,}. If it is a quantity, treat it as regression."
+            )
         if validation is not None:
             self._add_validation(validation, groups, classify)
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,7 @@ from outfold.estimators.problem import Roles
 from outfold.estimators.stored import STORED_TYPES, StoredStack
 from outfold.execution.cores import count_cores
 from outfold.files.atomic import replacing
+from outfold.files.formats import Reading
 from outfold.files.model_file import write_model
 from outfold.learners.custom import CustomModel
 from outfold.learners.estimator import EstimatorLearner, learner_for
@@ -48,6 +49,9 @@ from outfold.oof import Bag, OutOfFold
 from outfold.search.depth import Correction
 from outfold.search.recipe import write_recipe
 from outfold.target import target_like
+
+if TYPE_CHECKING:
+    from outfold.files.later import Expected
 
 _ROWS_AT_ONCE = 10_000
 _FEWEST_ROWS_FOR_THREADS = 1000
@@ -62,6 +66,7 @@ class Searched(Assessed):
     _correction: Correction | None = None
     _carried: dict[str, Any]  # the parameters that a recipe carries, as plain values
     _fingerprints: Fingerprints
+    _reading: Reading | None
     warnings_: list[str]
     # A model file holds none of the rest.
     _everyone: OutOfFold
@@ -161,8 +166,35 @@ class Searched(Assessed):
         }
 
     def _column_notes(self) -> list[list[str]]:
-        notes = self._schema.notes()
-        return [[name, kind, notes.get(name, "")] for name, kind in self.column_kinds_.items()]
+        notes, formats = self._schema.notes(), self._reading.formats if self._reading else {}
+        written = {name: each.note() for name, each in formats.items()}
+        return [
+            [name, kind, ", ".join(filter(None, [written.get(name), notes.get(name)]))]
+            for name, kind in self.column_kinds_.items()
+        ]
+
+    def _expected(self) -> "Expected":
+        """What the reader needs to read a later file as the training file was read."""
+        from outfold.files.later import Expected
+
+        check_is_fitted(self)
+        levels = {name: each.names for name, each in self._schema.categories.items()}
+        kinds = self.column_kinds_
+        if any(model.inputs is None for model in self._own_models()):
+            # An estimator that takes the raw frame also takes the columns that outfold ignores.
+            kinds = kinds | {
+                name: "text"
+                for name in self._schema.raw_columns or kinds
+                if kinds[name] == "ignored"
+            }
+        roles = {self._carried["weight_column"]: "number", self._carried["group_column"]: "text"}
+        classes = self.classes_.tolist() if hasattr(self, "classes_") else None
+        for_scoring = {str(name): kind for name, kind in roles.items() if name is not None}
+        return Expected(kinds, levels, classes, self._schema.are_named, self._reading, for_scoring)
+
+    def _in_training_order(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A model that was fitted without column names takes all of them, by position."""
+        return frame if self._schema.are_named else frame.reindex(columns=self._schema.names)
 
     @kept
     def _constant(self) -> Array:
@@ -359,6 +391,7 @@ class Searched(Assessed):
             self._correction,
             self._carried,
             self._fingerprints,
+            self._reading,
             self.warnings_,
             self._findings(),
         )
@@ -391,6 +424,7 @@ class Searched(Assessed):
         self._tilt, self._correction = stored.tilt, stored.correction
         self._fingerprints, self.warnings_ = stored.fingerprints, stored.warnings
         self._carried = stored.carried
+        self._reading = stored.reading
         contents = stored.findings["_contents"]
         parts = {"diversity": contents.diversity, "_explanation": contents.explanation}
         self._kept = stored.findings | parts

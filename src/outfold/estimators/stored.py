@@ -19,6 +19,7 @@ from outfold.columns.target_encoding import TargetEncoding
 from outfold.columns.text import SparseSummary, Terms
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Pool
+from outfold.files.formats import Format, Reading
 from outfold.learners.boosting import BoostingModel
 from outfold.learners.catboost_trees import CatBoostModel
 from outfold.learners.classic import ClassicModel
@@ -48,6 +49,7 @@ class StoredStack:
     correction: Correction | None
     carried: dict[str, Any]
     fingerprints: Fingerprints
+    reading: Reading | None
     warnings: list[str]
     findings: dict[str, Any]
 
@@ -58,5 +60,5 @@ STORED_TYPES = (
     *(Link, LinearModel, ForestModel, BoostingModel, KernelModel, Cut, Cell, NetworkModel),
     *(QuadraticModel, XGBoostModel, CatBoostModel, ClassicModel, CustomModel, EstimatorModel),
     *(Fingerprints, Conformal, Verdict, Gain, Contents, Timeline, Explanation, Dependence),
-    *(Diversity, Variance, Decomposition),
+    *(Diversity, Variance, Decomposition, Reading, Format),
 )

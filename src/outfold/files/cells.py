@@ -1,40 +1,117 @@
-"""Deciding what a column of text cells means."""
+"""A column of text cells, seen as its distinct spellings so that each is judged once."""
 
-import pandas as pd
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
-from outfold.columns.kinds import to_numbers
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-# Among numbers or dates these mean missing. Among words, "NA" and "None" may be real levels.
-MISSING = ("", "na", "n/a", "nan", "null", "none", "?", "#n/a")
-_LEADING_ZERO = r"0\d+$"
-_ISO_DATE = r"\d{4}-\d\d-\d\d"
+from outfold.arrays import Array
+from outfold.files.formats import MISSING
 
-
-def type_column(cells: pd.Series, kind: str | None = None) -> pd.Series:
-    """The cells as numbers, instants or words: as `kind` says, or else as all of them allow."""
-    cells = cells.str.strip()
-    words = cells.mask(cells == "")
-    if kind not in (None, "number", "datetime"):
-        return words
-    # Each distinct spelling is judged once.
-    codes, spellings = pd.factorize(cells)
-    values = pd.Series(spellings, name=cells.name)
-    values = values.mask(values.str.lower().isin(MISSING))
-    known = values.dropna()
-    if kind == "number":
-        values = pd.Series(to_numbers(values))
-    elif kind is None and len(known) and _are_numbers(known):
-        values = pd.to_numeric(values)
-    elif kind is None:
-        if not (len(known) and known.str.match(_ISO_DATE).all()):
-            return words
-        values = pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce")
-        if values.count() < len(known):
-            return words
-    return values.iloc[codes].set_axis(cells.index).rename(cells.name)
+_SAMPLED = 300
+_N_STRETCHES = 6
+_LEAST_READ = 0.9
+_MOST_CODES = 12
 
 
-def _are_numbers(known: pd.Series) -> bool:
-    """Digits with a leading zero, such as 007, are codes."""
-    are_read = pd.to_numeric(known, errors="coerce").notna().all()
-    return bool(are_read and not known.str.match(_LEADING_ZERO).any())
+class Cells:
+    def __init__(self, name: str, column: pa.ChunkedArray, missing: Sequence[str]) -> None:
+        self.name, self.column, self.own_markers = name, column, list(missing)
+        self.markers = pa.array([*MISSING, *(each.strip().lower() for each in missing)])
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Of the cells that are not missing. A column that is nearly all blank is sampled whole."""
+        is_short = len(self.column) <= _SAMPLED
+        starts = range(0, len(self.column), len(self.column) // _N_STRETCHES + 1)
+        stretches = [self.column.slice(start, _SAMPLED // _N_STRETCHES + 1) for start in starts]
+        cells = (
+            self.column if is_short else pa.chunked_array([c for s in stretches for c in s.chunks])
+        )
+        cells = self.known(_cleaned(cells.combine_chunks())).drop_null()
+        if len(cells) < _SAMPLED / 10 and not is_short:
+            cells = self.known(self.spellings).drop_null()[:_SAMPLED]
+        return list(cells.to_pylist())
+
+    def ways_to_cast(self) -> Iterator[pa.ChunkedArray]:
+        """The column with ever more of its missing cells made null. Each way costs more."""
+        if not self.own_markers:
+            yield self.column
+            yield pc.if_else(pc.equal(self.column, ""), None, self.column)
+        yield self.known(pc.utf8_trim_whitespace(self.column))
+
+    @cached_property
+    def _encoded(self) -> tuple[pa.Array, Array]:
+        is_huge = self.column.nbytes > 2**30  # its distinct cells could pass what 32 bits index
+        chunks = pc.dictionary_encode(
+            self.column.cast(pa.large_string()) if is_huge else self.column
+        ).chunks
+        codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+        return _cleaned(chunks[-1].dictionary.cast(pa.large_string())), codes
+
+    @property
+    def spellings(self) -> pa.Array:
+        return self._encoded[0]
+
+    @property
+    def codes(self) -> Array:
+        return self._encoded[1]
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.codes, minlength=len(self.spellings))
+
+    def known(self, texts: Any) -> Any:
+        """The texts, with null for each that means missing."""
+        return pc.if_else(pc.is_in(pc.utf8_lower(texts), self.markers), None, texts)
+
+    @cached_property
+    def values(self) -> pa.Array:
+        """The spellings as candidates for numbers or dates: full-width digits are plain ones."""
+        texts = self.known(self.spellings)
+        return texts if _is_ascii(texts) else _normalised(texts, "NFKC")
+
+    def unread(self, is_read: Array) -> Array:
+        return np.asarray(~is_read & self.values.is_valid().to_numpy(zero_copy_only=False))
+
+    def are_mostly(self, is_read: Array) -> bool:
+        """Whether the spellings that were read say what the column is, and the rest are slips."""
+        is_unread = self.unread(is_read)
+        if not is_unread.any():
+            return bool(is_read.any())
+        read, unread = self.counts[is_read].sum(), self.counts[is_unread].sum()
+        are_whole = matching(self.values, r"\d+")[is_read].all()  # as the codes 1, 2 and A are
+        are_codes = is_read.sum() <= max(_MOST_CODES * are_whole, is_unread.sum() - 1)
+        return bool(read >= _LEAST_READ * (read + unread) and not are_codes)
+
+    def example(self, mask: Array) -> str:
+        return f"{self.spellings[int(mask.argmax())].as_py()[:40]!r}"
+
+
+def _is_ascii(texts: Any) -> bool:
+    return pc.all(pc.string_is_ascii(texts)).as_py() is not False
+
+
+def _normalised(texts: Any, form: Any) -> pa.Array:
+    # Arrow's own normalisation never composes characters.
+    return pa.array(
+        [each and unicodedata.normalize(form, each) for each in texts.to_pylist()], texts.type
+    )
+
+
+def _cleaned(texts: Any) -> Any:
+    texts = pc.utf8_trim(pc.utf8_trim_whitespace(texts), "\0\ufeff\u200b ")
+    if pc.any(
+        pc.starts_with(texts, '="')
+    ).as_py():  # how spreadsheets are told to keep 007 as it is
+        texts = pc.replace_substring_regex(texts, '^="(.*)"$', r"\1")
+    return texts if _is_ascii(texts) else _normalised(texts, "NFC")
+
+
+def matching(texts: Any, pattern: str) -> Array:
+    found = pc.match_substring_regex(texts, f"^(?:{pattern})$").fill_null(False)
+    return np.asarray(found.to_numpy(zero_copy_only=False))

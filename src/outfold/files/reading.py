@@ -1,110 +1,126 @@
-"""Reading a table from a delimited text file or from Parquet."""
+"""Reading a table from a file: afresh, or as a model's training file was read."""
 
-import io
-import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
-import charset_normalizer
-import duckdb
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from outfold.files.cells import type_column
-
-_SNIFFED_CHARACTERS = 200_000
+from outfold.columns.frames import find_columns
+from outfold.files.formats import ATTRIBUTE, Options, Reading
+from outfold.files.frames import (
+    as_frame,
+    find_name,
+    needs_parsing,
+    with_target,
+    without_empty_columns,
+)
+from outfold.files.later import read_whole
+from outfold.files.opening import Clues, open_table
+from outfold.files.typist import Typist
 
 
 def read_table(
     path: str | PathLike[str],
     *,
+    target: str | int | None = None,
+    like: Any = None,
+    kinds: Mapping[str, str] | None = None,
     separator: str | None = None,
     encoding: str | None = None,
-    kinds: Mapping[str, str] | None = None,
+    quote: str = '"',
+    sheet: str | int | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    missing: Sequence[str] = (),
+    keep_case: bool = False,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV or Parquet file as the command line does.
+    """Read CSV, Parquet, Excel or JSON Lines as the command line does.
+
+    Whatever is skipped, merged or cannot be read gives a warning. A model that is fitted on the
+    result remembers how it was read.
 
     Parameters
     ----------
-    path : a file whose first row names the columns
-    separator, encoding : str, optional
-        Detected unless given.
-    kinds : dict, optional
-        "number", "datetime" or "category" by column name, in place of what the cells suggest.
-        Pass a model's `column_kinds_` to read a later file as its training file was read.
+    path : a file, which may be compressed with gzip or zip; "-" is standard input
+    target : name, position from 1, or "last", optional
+        Rows in which it is missing are left out.
+    like : a fitted automatic stack, optional
+        Read its columns as they were read in training, and any others as text.
+    kinds : dict by column name, optional
+        "number", "datetime" or "category", in place of what the cells suggest.
+    separator, encoding, sheet, header : optional
+        Found from the file unless given.
+    quote : str
+        The character around cells that hold a separator, or "none".
+    decimal : "." or ",", optional
+    day_first : bool, optional
+        For columns that the file leaves in doubt.
+    missing : list of str
+        Further spellings of a missing cell.
+    keep_case : bool
+        Do not merge words that differ only by case.
     """
-    path = Path(path)
-    with open(path, "rb") as file:
-        is_parquet = file.read(4) == b"PAR1"
-    if is_parquet:
-        return _read_parquet(path)
-    cells = _read_cells(path, separator, encoding)
-    typed = {name: type_column(cells[name], (kinds or {}).get(name)) for name in cells}
-    return pd.DataFrame(typed, copy=False)
+    missing = [missing] if isinstance(missing, str) else missing
+    options = Options(
+        separator,
+        encoding,
+        quote,
+        sheet,
+        header,
+        decimal,
+        day_first,
+        missing,
+        keep_case,
+        kinds or {},
+    )
+    notes: list[str] = []
+    target = None if target is None else str(target)
+    if like is None:
+        frame = read_first(Path(path), options, target, notes)
+    else:
+        frame = read_whole(Path(path), options, like._expected(), target, notes, with_others=True)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return frame
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    literal = "".join(f"[{sign}]" if sign in "*?[" else sign for sign in str(path.resolve()))
-    try:
-        with duckdb.connect() as database:
-            database.execute("SET TimeZone = 'UTC'")
-            return database.read_parquet(literal, hive_partitioning=False).df()
-    except duckdb.Error as error:
-        raise ValueError(f"{path} cannot be read as Parquet: {error}") from error
+def read_first(path: Path, options: Options, target: str | None, notes: list[str]) -> pd.DataFrame:
+    """The whole table, with its `Reading` as an attribute."""
+    clues = Clues([*options.kinds, *filter(None, [target])])
+    with open_table(path, options, clues, notes) as opened:
+        table = pa.concat_tables(list(opened.batches)).rename_columns(opened.names)
+    if not len(table):
+        raise ValueError(f"{opened.name} has no rows below its header.")
+    table = table if opened.is_typed else without_empty_columns(table, opened.has_header)
+    names, n_rows = table.column_names, len(table)
+    find_columns(names, names)
+    kinds = {find_name(name, names, opened): kind for name, kind in options.kinds.items()}
+    target = None if target is None else find_name(target, names, opened)
+    if target is not None and not opened.is_typed:  # so that broken rows do not spoil the typing
+        has_target = pc.not_equal(pc.utf8_trim_whitespace(table[target]), "")
+        table = table if pc.all(has_target).as_py() else table.filter(has_target)
 
-
-def _read_cells(path: Path, separator: str | None, encoding: str | None) -> pd.DataFrame:
-    text = _decode(path, encoding).removeprefix("\ufeff").lstrip("\r\n")
-    if not text.strip():
-        raise ValueError(f"{path} is empty.")
-    separator = separator or _find_separator(text[:_SNIFFED_CHARACTERS])
-    has_one_column = separator not in text.partition("\n")[0]
-    try:
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            rows = pd.read_csv(
-                io.StringIO(text),
-                sep=separator,
-                header=None,
-                dtype=str,
-                na_filter=False,
-                skipinitialspace=True,
-                skip_blank_lines=not has_one_column,  # there, a blank line is a missing cell
-            )
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        raise ValueError(
-            f"{path} is not a table with the separator {separator!r}: {str(error).strip()}. "
-            "Correct that line, or name the separator."
-        ) from error
-    names = [name.strip() or f"column {at + 1}" for at, name in enumerate(rows.iloc[0])]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise ValueError(
-            f"The first row of {path} has {repeated[0]!r} twice. It must give each column its own "
-            "name."
-        )
-    return rows.iloc[1:].set_axis(names, axis=1).reset_index(drop=True)
-
-
-def _decode(path: Path, encoding: str | None) -> str:
-    if encoding is not None:
-        try:
-            return path.read_bytes().decode(encoding)
-        except (LookupError, UnicodeDecodeError) as error:
-            raise ValueError(f"{path} cannot be read as {encoding}: {error}.") from error
-    match = charset_normalizer.from_path(path).best()
-    if match is None:
-        raise ValueError(
-            f"{path} is neither text nor Parquet. Save it as CSV, or name its encoding."
-        )
-    return str(match)
-
-
-def _find_separator(sample: str) -> str:
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
-        copy = Path(folder, "sample.csv")
-        copy.write_text("\n".join(sample.splitlines()), encoding="utf-8")
-        query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true, all_varchar = true)"
-        try:
-            return str(database.execute(query, [str(copy)]).fetchall()[0][0])
-        except duckdb.Error as error:
-            raise ValueError("The separator could not be detected. Please name it.") from error
+    typist = Typist(replace(options, kinds=kinds), opened, Reading({}, []), {}, notes)
+    is_text = {
+        name: not opened.is_typed or needs_parsing(table[name], kinds.get(name)) for name in names
+    }
+    frame = as_frame(table, is_text, typist, target)
+    typist.finish()
+    reading = Reading(
+        typist.formats,
+        names,
+        target,
+        opened.has_header,
+        opened.separator,
+        [*options.missing],
+        options.keep_case,
+    )
+    frame.attrs[ATTRIBUTE] = reading.to_text()
+    return frame if target is None else with_target(frame, target, n_rows, notes)

@@ -1,0 +1,78 @@
+"""`outfold show` and `outfold evaluate`: what a saved model is, and how it scores."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from outfold.cli.display import print_json, print_leaderboard
+from outfold.cli.inputs import read_with_truth, task_name
+from outfold.cli.terminal import inert
+from outfold.estimators.searched import Searched
+from outfold.files.formats import Options
+
+_MOST_LISTED = 40
+
+
+def describe(model: Searched) -> dict[str, Any]:
+    classes, contents = getattr(model, "classes_", None), model._contents()
+    return {
+        "rows": contents.n_rows,
+        "target": contents.target,
+        "task": task_name(classes),
+        "classes": None if classes is None else classes.tolist(),
+        "columns": model.column_kinds_,
+        "estimate": asdict(model.estimate_),
+        "verdict": asdict(model.verdict_),
+        "leaderboard": model.leaderboard().reset_index().to_dict("records"),
+        "warnings": model.warnings_,
+    }
+
+
+def print_summary(model: Searched) -> None:
+    print_leaderboard(model.leaderboard())
+    verdict = model.verdict_
+    for line in (
+        f"Expected on new rows: {model.estimate_}.",
+        verdict.over_baseline,
+        verdict.over_best_single,
+    ):
+        print(inert(line))
+
+
+def show_model(model: Searched, as_json: bool) -> None:
+    facts, columns = describe(model), model._contents().columns
+    if as_json:
+        print_json(facts)
+        return
+    lines = [
+        f"Predicts {facts['target'] or 'y'!r} ({facts['task']}), fitted on {facts['rows']:,} rows."
+    ]
+    if facts["classes"]:
+        lines.append(f"Classes: {', '.join(map(str, facts['classes'][:_MOST_LISTED]))}")
+    counts = Counter(model.column_kinds_.values())
+    lines.append(f"Columns: {', '.join(f'{count:,} {kind}' for kind, count in counts.items())}")
+    lines += [
+        f"  {name}: {kind}{f' ({note})' * bool(note)}"
+        for name, kind, note in columns[:_MOST_LISTED]
+    ]
+    if len(columns) > _MOST_LISTED:
+        lines.append(f"  and {len(columns) - _MOST_LISTED:,} more, which --json lists")
+    print(*map(inert, lines), sep="\n")
+    print_summary(model)
+    for warning in model.warnings_:
+        print(inert(f"Warning: {warning}"))
+
+
+def evaluate_file(
+    model: Searched, file: Path, target: str | None, options: Options, as_json: bool
+) -> None:
+    target = target or model._contents().target
+    if not target:
+        raise ValueError("The model does not know its target's name. Give it with --target.")
+    X, y = read_with_truth(file, options, model._expected(), target)
+    evaluation = model.evaluate(model._in_training_order(X), y)
+    if as_json:
+        print_json(asdict(evaluation))
+    else:
+        print(inert(evaluation), inert(f"Expected from training: {model.estimate_}."), sep="\n")

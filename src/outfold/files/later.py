@@ -1,0 +1,163 @@
+"""Reading a later file as a model's training file was read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from outfold.columns.frames import find_columns
+from outfold.files.formats import Format, Options, Reading, match_names
+from outfold.files.frames import (
+    as_frame,
+    find_name,
+    needs_parsing,
+    to_pandas,
+    with_target,
+    without_empty_columns,
+)
+from outfold.files.opening import Clues, Opened, open_table
+from outfold.files.typist import Typist
+
+_MOST_WORDS_AS_CLUES = 300
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a model needs of a later file. `kinds` is by every training column, in their order."""
+
+    kinds: dict[str, str]
+    levels: dict[str, list[str]]
+    classes: list[Any] | None
+    are_named: bool
+    reading: Reading | None
+    for_scoring: dict[str, str] = field(default_factory=dict)  # kinds of columns that it may have
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The classes by their text, unless they are numbers."""
+        return {str(each): each for each in self.classes or () if isinstance(each, str | bool)}
+
+
+def read_later(
+    path: Path, options: Options, expected: Expected, notes: list[str], target: str | None = None
+) -> Iterator[tuple[pd.DataFrame, pa.Table]]:
+    """Batches of the model's columns, then any target, each with all its cells as they are."""
+    reading = expected.reading or Reading({}, list(expected.kinds))
+    missing = [*reading.missing, *options.missing]
+    options = replace(options, missing=missing, keep_case=options.keep_case or reading.keep_case)
+    words = [word for each in expected.levels.values() for word in each[:_MOST_WORDS_AS_CLUES]]
+    clues = Clues(
+        [*expected.kinds, *filter(None, [target])], words, reading.has_header and expected.are_named
+    )
+    kinds = {name: kind for name, kind in expected.kinds.items() if kind != "ignored"}
+
+    with open_table(path, options, clues, notes) as opened:
+        typist = None
+        for batch in filter(len, opened.batches):
+            if typist is None:
+                names = _later_names(opened, batch, list(kinds), reading, clues, options.header)
+                levels = expected.levels
+                if target is not None:
+                    target = find_name(target, names, opened)
+                    kinds |= {
+                        name: kind for name, kind in expected.for_scoring.items() if name in names
+                    }
+                    kinds[target] = "category" if expected.labels else "number"
+                    levels = levels | {target: list(expected.labels)}
+                typist = Typist(options, opened, _for_kinds(reading, kinds), levels, notes)
+            raw = batch.rename_columns(names)
+            is_text = {
+                name: not opened.is_typed
+                or needs_parsing(raw[name], kind)
+                or reading.formats.get(name) == Format("category")
+                for name, kind in kinds.items()
+            }
+            yield as_frame(raw, is_text, typist, target), raw
+        if typist is None:
+            raise ValueError(f"{opened.name} has no rows below its header.")
+        typist.finish()
+
+
+def read_whole(
+    path: Path,
+    options: Options,
+    expected: Expected,
+    target: str | None,
+    notes: list[str],
+    with_others: bool = False,
+) -> pd.DataFrame:
+    """Any target is the last column, and rows without one are left out."""
+    frames = []
+    for typed, raw in read_later(path, options, expected, notes, target):
+        others = [name for name in raw.column_names if with_others and name not in typed]
+        frames.append(
+            pd.concat([to_pandas(raw.select(others)), typed], axis=1) if others else typed
+        )
+    frame = pd.concat(frames, ignore_index=True)
+    if target is None:
+        return frame
+    target, labels = frame.columns[-1], expected.labels
+    frame = with_target(frame, target, len(frame), notes)
+    if True in labels.values():
+        frame[target] = frame[target].astype(object).map(lambda text: labels.get(text, text))
+    return frame
+
+
+def _for_kinds(reading: Reading, kinds: dict[str, str]) -> Reading:
+    """With a format for each of these columns: as remembered, or else a plain one."""
+    formats = {name: Format(kind) for name, kind in kinds.items()}
+    formats |= {
+        name: each
+        for name, each in reading.formats.items()
+        if _may_be_read_so(kinds.get(name), each)
+    }
+    return replace(reading, formats=formats)
+
+
+def _may_be_read_so(kind: str | None, remembered: Format) -> bool:
+    """Numbers can be a model's categories. Other changes of kind were made after the reading."""
+    return kind == remembered.kind or (kind, remembered.kind) == ("category", "number")
+
+
+def _later_names(
+    opened: Opened,
+    batch: pa.Table,
+    needed: list[str],
+    reading: Reading,
+    clues: Clues,
+    header: bool | None,
+) -> list[str]:
+    """The file's columns under the model's names."""
+    found = match_names(list(dict.fromkeys([*needed, *reading.names])), opened.names)
+    is_by_name = opened.has_header and (clues.expects_header or found.keys() >= set(needed))
+    if is_by_name or (clues.expects_header and header is not False):
+        if not opened.has_header:
+            raise ValueError(
+                f"{opened.name} has no header that names the model's columns. If they are in the "
+                "order of training, pass --no-header."
+            )
+        ours = {theirs: name for name, theirs in found.items()}
+        names = [ours.get(name, name) for name in opened.names]
+        if len(names) == 1 < len(needed):
+            raise ValueError(
+                f"{opened.name} was read as one column, {names[0][:60]!r}, so {opened.cure}."
+            )
+        find_columns(needed, names)
+        return names
+    n_filled = (
+        batch.num_columns if opened.is_typed else without_empty_columns(batch, False).num_columns
+    )
+    fitting = [
+        order
+        for order in (reading.names, [name for name in reading.names if name != reading.target])
+        if n_filled <= len(order) <= batch.num_columns and set(needed) <= set(order)
+    ]
+    if not fitting or fitting[0][: len(fitting[-1])] != fitting[-1]:
+        raise ValueError(
+            f"The {batch.num_columns} columns of {opened.name} cannot be matched by position to "
+            f"the {len(reading.names)} of training. Give it those, with or without the target."
+        )
+    return [*fitting[0], *(f"extra column {n}" for n in range(len(fitting[0]), batch.num_columns))]

@@ -1,0 +1,122 @@
+"""Any table file as named batches of cells."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+
+from outfold.files.decoding import find_encoding, lines_in_blocks
+from outfold.files.delimited import Delimited
+from outfold.files.formats import Options
+from outfold.files.layout import HEAD_ROWS, find_layout, records_only
+from outfold.files.records import is_json, read_json, read_sheet
+from outfold.files.sources import Source, check_unpacked, check_width, open_source
+
+_CELLS_AT_ONCE = 1_000_000
+
+
+@dataclass
+class Opened:
+    """The batches hold strings, unless the file `is_typed` itself."""
+
+    name: str
+    names: list[str]
+    batches: Iterator[pa.Table]
+    has_header: bool = True
+    separator: str | None = None  # None where numbers are stored as such, and so have a point
+    is_typed: bool = False
+
+    @property
+    def cure(self) -> str:
+        """For a file that was read as one column."""
+        return "name another --sheet" if self.separator is None else "name its --separator"
+
+
+@dataclass(frozen=True)
+class Clues:
+    """Column names and other words that the file should hold, and whether a header is likely."""
+
+    names: Collection[str] = ()
+    words: Collection[str] = ()
+    expects_header: bool = True
+
+
+@contextmanager
+def open_table(path: Path, options: Options, clues: Clues, notes: list[str]) -> Iterator[Opened]:
+    with open_source(path) as source:
+        try:
+            if options.sheet is not None and source.kind != "workbook":
+                raise ValueError(f"{source.name} is not a workbook, so it has no --sheet.")
+            if source.kind == "parquet":
+                yield _open_parquet(source)
+            elif source.kind == "workbook":
+                yield _lay_out(
+                    source, read_sheet(source, options.sheet, notes), options, clues, notes
+                )
+            else:
+                yield _open_text(source, options, clues, notes)
+        except UnicodeError as error:
+            raise ValueError(
+                f"{source.name} cannot be decoded: {error}. Name its --encoding."
+            ) from error
+
+
+def _open_text(source: Source, options: Options, clues: Clues, notes: list[str]) -> Opened:
+    words = [word for word in (*clues.names, *clues.words) if not word.isascii()]
+    read = partial(lines_in_blocks, source, options.encoding or find_encoding(source, words))
+    blocks = read()
+    head = next(blocks, b"").decode()
+    if is_json(head):
+        batches = read_json(source.name, read)
+        first = next(batches)
+        names = [column[0].as_py() for column in first.columns]
+        return Opened(source.name, names, chain([first.slice(1)], batches))
+    delimited = Delimited(source.name, head, blocks, options, notes)
+    opened = _lay_out(source, iter(delimited), options, clues, notes)
+    opened.separator = delimited.dialect.separator
+    return opened
+
+
+def _lay_out(
+    source: Source, batches: Iterator[pa.Table], options: Options, clues: Clues, notes: list[str]
+) -> Opened:
+    first = next(batches)
+    head = first.slice(0, max(min(HEAD_ROWS, _CELLS_AT_ONCE // first.num_columns), 8))
+    rows = [list(row) for row in zip(*(column.to_pylist() for column in head.columns), strict=True)]
+    if not any(cell.strip() for row in rows for cell in row):
+        raise ValueError(f"{source.name} has no table in its first {len(rows)} rows.")
+    layout = find_layout(rows, clues.names, options.header, clues.expects_header, notes)
+    records = records_only(chain([first], batches), layout, notes)
+    return Opened(source.name, layout.names, records, layout.header is not None)
+
+
+def _open_parquet(source: Source) -> Opened:
+    from pyarrow import parquet
+
+    @contextmanager
+    def clear_errors() -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(f"{source.name} cannot be read as Parquet: {error}") from error
+
+    with clear_errors():
+        file = parquet.ParquetFile(source.file, pre_buffer=False)
+    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    check_width(source.name, len(names))
+    cells = file.metadata.num_rows * len(names)
+    check_unpacked(source.name, cells, cells)
+
+    def batches() -> Iterator[pa.Table]:
+        yield file.schema_arrow.empty_table().select(names)
+        with clear_errors():
+            for batch in file.iter_batches(
+                max(_CELLS_AT_ONCE // max(len(names), 1), 100), columns=names
+            ):
+                yield pa.Table.from_batches([batch])
+
+    return Opened(source.name, names, batches(), is_typed=True)

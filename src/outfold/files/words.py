@@ -1,0 +1,120 @@
+"""Levels and labels: spellings that mean the same, in one file and between two."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from outfold.files.cells import Cells
+from outfold.files.formats import MISSING
+
+_MOST_LEVELS_TO_MERGE = 2000
+_MOST_MERGES_OF_CODES = 4
+_REAL_IF_OVER = 0.25  # of the rows, for a label such as NA
+# Any sign for missing can stand for a level such as "?", but not for one of these.
+_MAY_BE_REAL = {"na", "none", "nil", "missing", "-", "--", "."}
+_WHOLE = re.compile(r"0*(\d+?)(?:[.,]0+)?")
+
+
+def _loosely(text: str) -> str:
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return text.removesuffix(".") if text[-2:-1].isalpha() else text
+
+
+def read_words(
+    cells: Cells, keep_case: bool, notes: list[str], is_target: bool = False
+) -> pd.Series:
+    """Spellings that differ only by case become the commonest of them. Blank is missing."""
+    spellings = cells.spellings
+    if len(spellings) > _MOST_LEVELS_TO_MERGE:
+        return _as_series(cells, spellings)
+    texts = spellings.to_pylist()
+    counts = (
+        pd.Series(cells.counts).groupby(texts).sum().sort_values(ascending=False, kind="stable")
+    )
+    meant = {} if keep_case else _merges(counts.index.tolist())
+    if meant:
+        examples = ", ".join(f"{text[:30]!r} as {meant[text][:30]!r}" for text in list(meant)[:3])
+        notes.append(
+            f"In {cells.name!r}, {counts[list(meant)].sum():,} cells differ from a commoner "
+            "spelling "
+            f"only by case, spaces or a full stop, and are read as that: {examples}. --keep-case "
+            "keeps them apart."
+        )
+    if is_target:
+        meant |= dict.fromkeys(_missing_labels(counts), "")
+    return _as_series(cells, pa.array([meant.get(text, text) for text in texts], pa.large_string()))
+
+
+def _merges(commonest_first: list[str]) -> dict[str, str]:
+    first: dict[str, str] = {}
+    meant = {text: first.setdefault(_loosely(text), text) for text in commonest_first}
+    merges = {text: usual for text, usual in meant.items() if text != usual}
+    # Many short pairs, as in an alphabet of both cases, are codes whose case matters.
+    are_codes = sum(len(text) <= 2 for text in merges) > _MOST_MERGES_OF_CODES
+    return {} if are_codes else merges
+
+
+def _missing_labels(counts: pd.Series) -> list[str]:
+    """A marker is a real class if it is common, a sign, a word like "None", or one of its kind."""
+    markers = [text for text in counts.index if text.lower() in MISSING]
+    others = [text for text in counts.index if text not in markers]
+    real = {"none", "nil", "missing"} | ({"-"} if "+" in others else set())
+    if len(others) > 1 and all(re.fullmatch("[A-Z]{2}", text) for text in others):
+        real.add("na")  # beside EU and AS
+    are_common = counts > _REAL_IF_OVER * counts.sum()
+    return [
+        each
+        for each in markers
+        if each.lower() not in real and not (each == "NA" and are_common[each])
+    ]
+
+
+class LevelMatcher:
+    """A spelling that training never had becomes the one level that it can stand for, if any."""
+
+    def __init__(self, levels: Sequence[str], keep_case: bool) -> None:
+        self._levels, self._keep_case = levels, keep_case
+        self._real = {each.strip().lower() for each in levels} & _MAY_BE_REAL
+        self._known = pa.array(levels, pa.large_string())
+
+    def _key(self, text: str) -> str:
+        text = text.strip()
+        if text.lower() in MISSING and text.lower() not in self._real:
+            return ""
+        whole = _WHOLE.fullmatch(text)  # a spreadsheet turns 007 into 7
+        return whole[1] if whole else text if self._keep_case else _loosely(text)
+
+    @cached_property
+    def _options(self) -> dict[str, list[str]]:
+        options = defaultdict(list)
+        for level in self._levels:
+            options[self._key(level)].append(level)
+        return options | {"": options[""] if len(options[""]) == 1 else [""]}
+
+    def read(self, cells: Cells, is_target: bool) -> pd.Series:
+        spellings = cells.spellings
+        is_new = pc.invert(pc.is_in(spellings, self._known))
+        if new := spellings.filter(is_new).to_pylist():
+            meant = pa.array([self._meant(text, is_target) for text in new], spellings.type)
+            spellings = pc.replace_with_mask(spellings, is_new, meant)
+        return _as_series(cells, spellings)
+
+    def _meant(self, text: str, is_target: bool) -> str:
+        key = self._key(text)
+        found = [""] if is_target and not key else self._options.get(key, [])
+        return found[0] if len(found) == 1 else text
+
+
+def _as_series(cells: Cells, spellings: pa.Array) -> pd.Series:
+    own = pa.array(["", *(each.strip().lower() for each in cells.own_markers)], pa.large_string())
+    words = pc.if_else(
+        pc.is_in(pc.utf8_lower(spellings) if cells.own_markers else spellings, own), None, spellings
+    )
+    return words.take(np.asarray(cells.codes)).to_pandas()
