@@ -42,6 +42,10 @@ def write(path: Path, frame: pd.DataFrame, megabytes: int) -> None:
 
 
 def measure(reader: str, path: Path) -> dict[str, float]:
+    return pd.DataFrame([run(reader, path) for _ in range(3)]).median().to_dict()
+
+
+def run(reader: str, path: Path) -> dict[str, float]:
     command = [sys.executable, "-c", f"{READERS[reader]}; {TIMED}", path]
     process = psutil.Popen(command, stdout=subprocess.PIPE)
     peak = watch(process, limit=600)

@@ -50,7 +50,8 @@ def test_identifiers_are_ignored_but_a_count_of_years_is_not():
     codes = random.choice(10**6, (2, 400), replace=False)
     X = X.assign(n=random.permutation(600)[:400], customerID=codes[0], price=codes[1])
     X["year"] = 1600 + random.permutation(400)
-    kinds = AutoStackRegressor(**QUICK).fit(X, y).column_kinds_
+    with pytest.warns(UserWarning, match="Ignored 'n', whose values only count"):
+        kinds = AutoStackRegressor(**QUICK).fit(X, y).column_kinds_
     assert [name for name in kinds if kinds[name] == "ignored"] == ["n", "customerID"]
     model = AutoStackRegressor(**QUICK, column_kinds={"n": "number", "b": "ignored"}).fit(X, y)
     assert (model.column_kinds_["n"], model.column_kinds_["b"]) == ("number", "ignored")

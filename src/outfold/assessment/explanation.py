@@ -138,7 +138,7 @@ class Probe:
         )
         strength = np.full(matrix.shape[1], np.inf)
         if sparse.issparse(matrix):
-            sizes = np.asarray(matrix.power(2).sum(axis=0)).ravel()
+            sizes = np.asarray(matrix.power(2).sum(axis=0), dtype=float).ravel()
             strength = np.square(matrix.T @ outputs).sum(axis=1) / (sizes + 1e-300)
         elif len(numeric := np.flatnonzero([dtype.kind in "biuf" for dtype in matrix.dtypes])):
             ranks = matrix.iloc[:, numeric].astype(float).rank(pct=True)

@@ -51,7 +51,7 @@ class Verdict:
 
 
 def judge(stack: CrossFit, single: CrossFit, best_single: str, metric: Metric) -> Verdict:
-    """`single` holds, for the same rows, the candidate that was best on the other rows."""
+    """`single` holds the best candidate's predictions for the same rows."""
     rivals = [f"its best single model, {best_single}", "always guessing the same"]
     if not len(stack.rows):
         return Verdict(best_single, *(Gain(each, metric.name, *[np.nan] * 4) for each in rivals))

@@ -6,6 +6,7 @@ import numpy as np
 
 from outfold.arrays import Array
 
+COUNTS_ROWS = "it only counts the rows"
 _FEWEST_ROWS_IF_NAMED = 10
 _FEWEST_ROWS = 50
 _LOOSEST_COUNTER = 2  # its range over its rows, so that a counter is still known after a split
@@ -14,9 +15,10 @@ _IDENTIFIER_WORDS = {"id", "index", "idx", "key", "no", "nr", "row", "serial", "
 _TIME_WORDS = re.compile(r"t|(age|date|day|hour|minute|month|period|quarter|step|time|week|year)s?")
 
 
-def find_identifiers(block: Array, names: list[str]) -> Array:
-    """A mask of the columns of distinct whole numbers that count up or are named like ids."""
-    found, head = np.zeros(len(names), dtype=bool), np.sort(block[:100], axis=0)
+def find_identifiers(block: Array, names: list[str]) -> dict[str, str]:
+    """By name, with the reason: distinct whole numbers that count up or are named like ids."""
+    found: dict[str, str] = {}
+    head = np.sort(block[:100], axis=0)
     if len(block) < _FEWEST_ROWS_IF_NAMED:
         return found
     are_plausible = (head == np.round(head)).all(axis=0) & (head[1:] > head[:-1]).all(axis=0)
@@ -29,5 +31,6 @@ def find_identifiers(block: Array, names: list[str]) -> Array:
             )
             is_time = any(map(_TIME_WORDS.fullmatch, words))
             is_named = bool(words) and (words[-1] in _IDENTIFIER_WORDS or words[0] == "id")
-            found[position] = is_named or (is_counter and not is_time)
+            if is_named or (is_counter and not is_time):
+                found[names[position]] = "it identifies rows" if is_named else COUNTS_ROWS
     return found

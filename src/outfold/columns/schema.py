@@ -165,13 +165,12 @@ def _describe(frame: pd.DataFrame, most_characters: float, given: Mapping[str, s
 
     block = _number_block(frame, by_kind["number"])
     varies, number_names = _varies(block), [names[at] for at in by_kind["number"]]
-    are_identifiers = find_identifiers(block, number_names)
-    are_identifiers[[at for at, name in enumerate(number_names) if name in given]] = False
-    if (varies & ~are_identifiers).any() or dates or categories or texts:
-        varies &= ~are_identifiers
-        reasons |= {
-            number_names[at]: "it identifies rows" for at in np.flatnonzero(are_identifiers)
-        }
+    identifiers = {
+        n: why for n, why in find_identifiers(block, number_names).items() if n not in given
+    }
+    are_features = varies & np.array([name not in identifiers for name in number_names], dtype=bool)
+    if are_features.any() or dates or categories or texts:
+        varies, reasons = are_features, reasons | identifiers
     offsets, factors = _rescaling(block[sample_rows(len(block), 1000)][:, varies])
     numbers = [names[position] for position in np.array(by_kind["number"], int)[varies]]
     used = {*numbers, *dates, *categories, *texts}

@@ -77,17 +77,18 @@ class Assessed(Ensemble):
             if not np.isnan(each[rows, 0]).any()
         }
 
-        def best_on(train: Array) -> str:
-            target = singles.target.take(train)
-            return min(outputs, key=lambda name: self._judge.loss(target, outputs[name][train]))
+        # The rival is the best on these very rows, so its luck counts against the stack.
+        stack = self._unseen(self._cross_fit())
+        rows = stack.rows if len(stack.rows) else rows
+        target = singles.target.take(rows)
+        best = min(outputs, key=lambda name: self._judge.loss(target, outputs[name][rows]))
 
         def predict(train: Array, test: Array) -> tuple[Array, Array]:
-            best = outputs[best_on(train)]
-            tilt = learn_tilt(self._metric, singles.target.take(train), best[train])
-            return best[test], tilted(best[test], tilt)
+            tilt = learn_tilt(self._metric, singles.target.take(train), outputs[best][train])
+            return outputs[best][test], tilted(outputs[best][test], tilt)
 
         single = self._unseen(cross_fit(self._table, self._metric, predict))
-        return judge(self._unseen(self._cross_fit()), single, best_on(rows), self._metric)
+        return judge(stack, single, best, self._metric)
 
     @kept
     def diversity(self) -> Diversity:
@@ -133,7 +134,8 @@ class Assessed(Ensemble):
         check_is_fitted(self)
         if self._held_out is not None or "_explanation" not in self._kept:
             self._kept["_explanation"] = self._probe().explain()
-            self._kept.pop("_contents", None)
+            for outdated in ("_contents", "_findings"):
+                self._kept.pop(outdated, None)
         return self._explanation().frame()
 
     def partial_dependence(self, column: Any) -> pd.DataFrame:

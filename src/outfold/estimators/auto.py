@@ -13,6 +13,7 @@ from sklearn.base import is_classifier
 
 from outfold.arrays import sample_rows
 from outfold.assessment.guards import giveaways, order_in_time
+from outfold.columns.identifiers import COUNTS_ROWS
 from outfold.columns.records import Fingerprints
 from outfold.columns.table import Table
 from outfold.combiners.fixed import Average, Vote
@@ -207,6 +208,11 @@ class _AutoStack(Searched):
                 "copies are kept in one fold, so the estimate is for records that are new."
             )
         target = problem.target.take(np.flatnonzero(self._rows))
+        if counters := [name for name, why in self._schema.reasons.items() if why == COUNTS_ROWS]:
+            self._warn(
+                f"Ignored {', '.join(map(repr, counters[:5]))}, whose values only count the rows. "
+                "If that is a real quantity, give its kind as 'number'."
+            )
         self._warn(*giveaways(self._schema, table, target))
         if is_shuffled:
             self._warn(*order_in_time(self._schema, table, target))

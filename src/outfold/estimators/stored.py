@@ -19,6 +19,7 @@ from outfold.columns.target_encoding import TargetEncoding
 from outfold.columns.text import SparseSummary, Terms
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Pool
+from outfold.estimators.board import Board
 from outfold.files.formats import Format, Reading
 from outfold.learners.boosting import BoostingModel
 from outfold.learners.catboost_trees import CatBoostModel
@@ -39,6 +40,19 @@ from outfold.search.depth import Correction
 
 
 @dataclass
+class Findings:
+    """What a model can still tell without its out-of-fold table."""
+
+    estimate: Estimate
+    verdict: Verdict
+    board: Board
+    recipe: dict[str, Any] | None
+    conformal: Conformal
+    contents: Contents
+    constant: Array
+
+
+@dataclass
 class StoredStack:
     settings: dict[str, Any]
     classes: Array | None
@@ -51,11 +65,11 @@ class StoredStack:
     fingerprints: Fingerprints
     reading: Reading | None
     warnings: list[str]
-    findings: dict[str, Any]
+    findings: Findings
 
 
 STORED_TYPES = (
-    *(StoredStack, Bag, Pool, MetaModel, Correction, Estimate, Objective),
+    *(StoredStack, Findings, Bag, Pool, MetaModel, Correction, Estimate, Objective),
     *(Schema, Levels, Terms, SparseSummary, Profile, DenseInputs, TreeInputs, TargetEncoding),
     *(Link, LinearModel, ForestModel, BoostingModel, KernelModel, Cut, Cell, NetworkModel),
     *(QuadraticModel, XGBoostModel, CatBoostModel, ClassicModel, CustomModel, EstimatorModel),

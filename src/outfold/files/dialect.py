@@ -53,7 +53,7 @@ def find_dialect(head: str, separator: str | None, quote: str) -> Dialect:
         )
     if quote not in ('"', "'", ""):
         raise ValueError(f"The quote must be a double or a single one, or 'none', not {quote!r}.")
-    lines = head[: max(_SNIFFED, head.find("\n", head.find("\n") + 1) + 1)].split("\n")
+    lines = head[: max(_SNIFFED // 4, head.find("\n", head.find("\n") + 1) + 1)].split("\n")
     sample = "\n".join(filter(str.strip, lines[:-1] if len(lines) > 2 else lines))
     settings = "null_padding = true, ignore_errors = true, comment = '', max_line_size = 100000000"
     settings += ", all_varchar = true"

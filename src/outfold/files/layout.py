@@ -168,13 +168,15 @@ def records_only(
 
 
 def _rows_equal(table: pa.Table, cells: Sequence[str]) -> Array:
-    rows = np.arange(len(table))
-    for position in range(table.num_columns):
-        column = table.column(position)
-        column = column if len(rows) == len(table) else column.take(rows)
-        rows = rows[pc.equal(pc.utf8_trim_whitespace(column), cells[position]).to_numpy()]
+    # A cheap test of one column rules out nearly every row.
+    first = table.column(0)
+    is_near = pc.less(first, "!")  # empty, or starting with a space
+    is_near = pc.or_(is_near, pc.starts_with(first, cells[0])) if cells[0] else is_near
+    rows = np.flatnonzero(is_near.to_numpy())
+    for column, cell in zip(table.itercolumns(), cells, strict=True):
         if not len(rows):
             break
+        rows = rows[pc.equal(pc.utf8_trim_whitespace(column.take(rows)), cell).to_numpy()]
     found = np.zeros(len(table), dtype=bool)
     found[rows] = True
     return found

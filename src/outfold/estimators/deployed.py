@@ -1,0 +1,175 @@
+"""What an automatic stack does with new rows. A loaded model can do all of it."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+
+from outfold.arrays import Array
+from outfold.assessment.drift import describe_drift, find_drift
+from outfold.assessment.estimate import CrossFit, estimate_score
+from outfold.assessment.evaluation import Evaluation
+from outfold.columns.containers import own_columns
+from outfold.columns.frames import as_frame, has_names
+from outfold.columns.records import Fingerprints
+from outfold.columns.schema import Schema
+from outfold.columns.table import Table
+from outfold.combiners.decision import tilted
+from outfold.estimators.assessed import Assessed
+from outfold.estimators.base import kept
+from outfold.estimators.problem import Roles
+from outfold.execution.cores import count_cores
+from outfold.files.formats import Reading
+from outfold.learners.custom import CustomModel
+from outfold.metrics.lookup import find_metric, usual_metrics
+from outfold.oof import Bag
+from outfold.search.depth import Correction
+from outfold.target import target_like
+
+if TYPE_CHECKING:
+    from outfold.files.later import Expected
+
+_ROWS_AT_ONCE = 10_000
+_FEWEST_ROWS_FOR_THREADS = 1000
+
+
+class Deployed(Assessed):
+    n_jobs: int | None
+    _schema: Schema
+    _bags: dict[str, Bag]
+    _correction: Correction | None = None
+    _carried: dict[str, Any]  # the parameters that a recipe carries, as plain values
+    _fingerprints: Fingerprints
+    _reading: Reading | None
+    warnings_: list[str]
+
+    def _describe_columns(self) -> None:
+        self.n_features_in_ = len(self._schema.names)
+        self.column_kinds_ = self._schema.kinds()
+        self.__dict__.pop("feature_names_in_", None)
+        if self._schema.are_named:
+            self.feature_names_in_ = np.array(self._schema.names, dtype=object)
+
+    def _column_notes(self) -> list[list[str]]:
+        notes, formats = self._schema.notes(), self._reading.formats if self._reading else {}
+        written = {name: each.note() for name, each in formats.items()}
+        return [
+            [name, kind, ", ".join(filter(None, [written.get(name), notes.get(name)]))]
+            for name, kind in self.column_kinds_.items()
+        ]
+
+    def _expected(self) -> "Expected":
+        """What the reader needs to read a later file as the training file was read."""
+        from outfold.files.later import Expected
+
+        check_is_fitted(self)
+        levels = {name: each.names for name, each in self._schema.categories.items()}
+        kinds = self.column_kinds_
+        if any(model.inputs is None for model in self._own_models()):
+            # An estimator that takes the raw frame also takes the columns that outfold ignores.
+            kinds = kinds | {
+                name: "text"
+                for name in self._schema.raw_columns or kinds
+                if kinds[name] == "ignored"
+            }
+        roles = {self._carried["weight_column"]: "number", self._carried["group_column"]: "text"}
+        classes = self.classes_.tolist() if hasattr(self, "classes_") else None
+        for_scoring = {str(name): kind for name, kind in roles.items() if name is not None}
+        return Expected(kinds, levels, classes, self._schema.are_named, self._reading, for_scoring)
+
+    def _in_training_order(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A model that was fitted without column names takes all of them, by position."""
+        return frame if self._schema.are_named else frame.reindex(columns=self._schema.names)
+
+    @kept
+    def _constant(self) -> Array:
+        return self._metric.constant(self._table.target)
+
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
+        """Scores on labelled rows. It warns if they were used in training, or have drifted.
+
+        The weight and group columns of training count here too, if X has them.
+        """
+        check_is_fitted(self)
+        table, frame = self._encode(X), as_frame(X)
+        roles = Roles.of(self._carried).present_in(frame)
+        weights = roles.read("weight_column", frame) if sample_weight is None else sample_weight
+        groups, classes = roles.read("group_column", frame), getattr(self, "classes_", None)
+        target = target_like(y, len(table), weights, classes, groups)
+        predictions = self._predict_encoded(
+            table, "predict" if classes is None else "predict_proba"
+        )
+        decisions, constants = (
+            tilted(predictions, self._tilt),
+            np.tile(self._constant(), (len(table), 1)),
+        )
+        fit = CrossFit(np.arange(len(table)), target, predictions, decisions, constants).within(
+            target.present
+        )
+        metric = getattr(self, "_metric", None) or find_metric(self._carried["metric"], target)
+        scores = {each.name: fit.score(each) for each in (metric, *usual_metrics(target))}
+        seen, drift = self._fingerprints.count_in(table), find_drift(self._schema, table)
+        if seen:
+            warnings.warn(self._fingerprints.describe(seen, len(table)), stacklevel=2)
+        for message in describe_drift(drift):
+            warnings.warn(message, stacklevel=2)
+        return Evaluation(len(fit.rows), estimate_score(fit, metric), scores, seen, drift)
+
+    def _predict_matrix(self, X: Any, method: str) -> Array:
+        check_is_fitted(self)
+        return self._predict_encoded(self._encode(X), method)
+
+    def _predict_encoded(self, table: Table, method: str) -> Array:
+        predict = self._predict_table
+        if not len(table):
+            raise ValueError("X has no rows to predict.")
+        if len(table) < _FEWEST_ROWS_FOR_THREADS:
+            return predict(table, method)
+        # Users' estimators may not be thread-safe.
+        cores = 1 if self._own_models() else count_cores(self.n_jobs)
+        size = math.ceil(len(table) / cores / math.ceil(len(table) / cores / _ROWS_AT_ONCE))
+        parts = [table.take(slice(at, at + size)) for at in range(0, len(table), size)]
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores) as threads:
+            return np.vstack(list(threads.map(predict, parts, [method] * len(parts))))
+
+    def _encode(self, X: Any) -> Table:
+        frame, by_name = as_frame(X), self._schema.are_named and has_names(X)
+        if not by_name and frame.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        table = self._schema.encode(frame, by_name)
+        if all(model.inputs is not None for model in self._own_models()):
+            return table
+        if self._schema.are_named and not by_name:
+            X = frame.set_axis(self._schema.names, axis=1)
+        return replace(table, raw=own_columns(X, self._schema.raw_columns))
+
+    def _own_models(self) -> list[CustomModel]:
+        firsts = [self._bags[name].models[0] for name in self._combination.members]
+        return [model for model in firsts if isinstance(model, CustomModel)]
+
+    def _predict_table(self, table: Table, method: str) -> Array:
+        if self._correction is None:
+            return super()._predict_matrix(table, method)
+        outputs, _ = self._meta_inputs(table, self._combination.members)
+        return self._correction.apply(self._combination.combine(outputs), outputs, table)
+
+    def _meta_inputs(self, X: Any, members: list[str]) -> tuple[Mapping[str, Array], Any]:
+        return {name: self._bags[name].predict(X) for name in members}, None
+
+    @property
+    def correction_(self) -> str | None:
+        """What follows the blend: None, "calibration" or "second layer"."""
+        check_is_fitted(self)
+        if self._correction is None:
+            return None
+        return "second layer" if self._correction.is_second_layer else "calibration"
