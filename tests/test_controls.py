@@ -206,7 +206,7 @@ def test_the_recipe_of_a_timed_search_is_repeatable_on_new_data():
         AutoStackRegressor(from_recipe=recipe, n_jobs=jobs).fit(X[300:900], y[300:900] + 1000)
         for jobs in (1, 2)
     )
-    assert_array_equal(one.predict(X), two.predict(X))
+    assert_array_equal(one.predict(X), two.set_params(n_jobs=1).predict(X))  # in the same batches
     assert one.score(X[900:], y[900:] + 1000) > 0.95
 
 
