@@ -29,7 +29,10 @@ class XGBoostModel:
 
     def predict(self, features: Table) -> Array:
         output = self._booster.inplace_predict(_finite(self.inputs.encode(features)))
-        return as_predictions(np.asarray(output, dtype=float), self.link)
+        output = np.asarray(output, dtype=float)
+        if output.ndim == 2:  # float32 probabilities miss 1 by enough for scikit-learn to warn
+            output /= output.sum(axis=1, keepdims=True)
+        return as_predictions(output, self.link)
 
 
 def _finite(matrix: Any) -> Any:
