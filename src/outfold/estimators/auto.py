@@ -255,14 +255,13 @@ class _AutoStack(Searched):
         combiner = self._combiner(OutOfFold({}, {}, target), is_checked=False)
         seconds, megabytes = self.max_seconds_per_model, self.max_megabytes_per_model
         # Fixed weights and meta-learners cannot say who deserves more fits.
-        has_say = isinstance(combiner, Combiner) and not isinstance(combiner, Average | Vote)
+        if not isinstance(combiner, Combiner) or isinstance(combiner, Average | Vote):
+            combiner = ForMetric(self._metric)
         return Request(
             started=started,
             budget=budget,
             metric=self._metric,
-            combiner=combiner
-            if isinstance(combiner, Combiner) and has_say
-            else ForMetric(self._metric),
+            combiner=combiner,
             plan=plan,
             max_models=self.max_models,
             seconds_per_model=planning.limit("max_seconds_per_model", seconds, "seconds"),
