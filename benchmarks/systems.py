@@ -1,7 +1,8 @@
 """Fit and time one system on one split, inside that system's own environment.
 
 This runs as a script, on Python 3.9 for auto-sklearn, and imports nothing from the project.
-Each adapter does its imports and server start, then returns `fit`, which returns `predict`.
+Each adapter does its imports and server start, then returns `fit`, which returns `predict`. If
+`fit` has a `ship`, that measures the fitted model as it would be deployed.
 """
 
 import json
@@ -62,9 +63,14 @@ def autogluon(preset, task, budget):
         model = TabularPredictor(TARGET, problem_type=task, eval_metric=metric, verbosity=1)
         model.fit(X.assign(**{TARGET: y}), presets=preset, time_limit=budget)
         model.persist()
+        fit.ship = partial(ship, model)
         if task == "regression":
             return model.predict
         return lambda rows: model.predict_proba(rows)[np.unique(y)]
+
+    def ship(model, test):
+        folder = Path(model.clone_for_deployment("deployed"))
+        return {"file_mb": sum(path.stat().st_size for path in folder.rglob("*")) / 1e6}
 
     return fit
 
@@ -173,9 +179,12 @@ def main(system, task, budget):
     predict, fit_s = _timed(fit, X, y)
     test = read_rows("test.parquet")
     predictions, predict_s = _timed(predict, test)
-    row_s = statistics.median(_timed(predict, test.iloc[[row]])[1] for row in range(7))
+    predict_s = min(predict_s, _timed(predict, test)[1])
+    row_s = statistics.median(_timed(predict, test.iloc[[row]])[1] for row in range(15))
     np.save("predictions.npy", np.asarray(predictions, dtype=float))
     timings = {"fit_s": fit_s, "predict_s": predict_s, "row_ms": 1000 * row_s}
+    if hasattr(fit, "ship"):
+        timings.update(fit.ship(test))
     Path("timings.json").write_text(json.dumps(timings))
 
 

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from outfold.estimators.comparison import compare
     from outfold.estimators.gate import Gate
     from outfold.estimators.loading import load
+    from outfold.estimators.outside import blend_predictions
     from outfold.estimators.stack import StackClassifier, StackRegressor
     from outfold.files.reading import read_table
     from outfold.search.custom import Custom
+    from outfold.store.folder import Store
 
 __version__ = "0.1.0"
 
@@ -31,7 +33,9 @@ __all__ = [
     "NonNegative",
     "StackClassifier",
     "StackRegressor",
+    "Store",
     "Vote",
+    "blend_predictions",
     "compare",
     "ensemble_variance",
     "load",
@@ -51,6 +55,8 @@ _MODULES = {
     "estimators.comparison": ["compare"],
     "estimators.gate": ["Gate"],
     "estimators.stack": ["StackClassifier", "StackRegressor"],
+    "estimators.outside": ["blend_predictions"],
+    "store.folder": ["Store"],
     "files.reading": ["read_table"],
 }
 

@@ -1,8 +1,11 @@
-"""Optional packages. Each is an extra of the same name."""
+"""Optional packages, and the versions of all."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
+
+_CORE = ("outfold", "numpy", "scipy", "pandas", "sklearn", "lightgbm")
 
 
 class MissingExtraError(ImportError, ValueError):
@@ -13,14 +16,27 @@ def is_installed(name: str) -> bool:
     return find_spec(name) is not None
 
 
-def require_extra(name: str) -> None:
+def require_extra(name: str, extra: str | None = None) -> None:
     if not is_installed(name):
         raise MissingExtraError(
             f"This needs {name}, which is not installed. Run: pip install {name} "
-            f'(or, in a clone of outfold: pip install ".[{name}]")'
+            f'(or, in a clone of outfold: pip install ".[{extra or name}]")'
         )
 
 
 def import_extra(name: str) -> Any:
     require_extra(name)
     return import_module(name)
+
+
+def installed_version(package: str) -> str | None:
+    """Of a package that is in use or is an extra. No name from a file is ever imported."""
+    if package in ("xgboost", "catboost") and is_installed(package):
+        import_module(package)
+    version = getattr(sys.modules.get(package), "__version__", None)
+    return version if isinstance(version, str) and package not in sys.stdlib_module_names else None
+
+
+def core_versions(*extras: str) -> dict[str, str]:
+    """Of the packages that decide what a fit gives."""
+    return {name: import_module(name).__version__ for name in (*_CORE, *extras)}

@@ -1,7 +1,7 @@
-"""Numbers as people read them."""
+"""Numbers and lists as people read them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def aligned(values: Iterable[float], digits: int = 4, largest: float | None = None) -> list[str]:
@@ -22,3 +22,14 @@ def aligned(values: Iterable[float], digits: int = 4, largest: float | None = No
 
 def number(value: float, digits: int = 4) -> str:
     return aligned([value], digits)[0]
+
+
+def some_of(texts: Sequence[str], most: int = 10, separator: str = ", ") -> str:
+    """The first few, and a count of the rest.
+
+    Examples
+    --------
+    >>> some_of(["a", "b", "c"], 2)
+    'a, b and 1 more'
+    """
+    return separator.join(texts[:most]) + f" and {len(texts) - most:,} more" * (len(texts) > most)

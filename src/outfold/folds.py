@@ -1,5 +1,6 @@
 """Splitting rows into those that fit a model and those that it is judged on."""
 
+import copy
 import warnings
 from dataclasses import dataclass
 from itertools import pairwise
@@ -47,6 +48,9 @@ def make_folds(cv: Any, X: Any, target: Target, seed: Any) -> tuple[list[Fold], 
         )
     if cv is None or isinstance(cv, Integral):
         cv = _shuffled_splitter(5 if cv is None else int(cv), target, seed)
+    elif getattr(cv, "random_state", 0) is None:
+        cv = copy.copy(cv)
+        cv.random_state = seed
     with warnings.catch_warnings():
         # A class may be missing from a fold, and ignored groups are checked below.
         warnings.filterwarnings("ignore", "The least populated class|The groups parameter is")

@@ -8,7 +8,7 @@ import numpy as np
 
 from outfold.arrays import Array
 from outfold.folds import Fold, in_time_order
-from outfold.learners.contract import FoldFit, Model
+from outfold.learners.contract import Deferred, FoldFit, Model, at_hand
 from outfold.target import Target
 
 
@@ -19,14 +19,29 @@ class Bag:
     models: list[Model]
     shares: Array | None = None
 
+    @property
+    def all_shares(self) -> Array:
+        return np.ones(len(self.models)) if self.shares is None else self.shares
+
+    @property
+    def is_at_hand(self) -> bool:
+        return all(each.is_at_hand for each in self.models if isinstance(each, Deferred))
+
+    def at_hand(self) -> "Bag":
+        return Bag(list(map(at_hand, self.models)), self.shares)
+
+    def first(self, count: int | None) -> "Bag":
+        return Bag(self.models[:count], None if self.shares is None else self.shares[:count])
+
     def predict(self, features: Any) -> Array:
-        shares = np.ones(len(self.models)) if self.shares is None else self.shares
+        if len(self.models) == 1:
+            return np.asarray(self.models[0].predict(features), dtype=float)
+        shares = self.all_shares.tolist()
         outputs = (
             share * np.asarray(model.predict(features), dtype=float)
             for share, model in zip(shares, self.models, strict=True)
         )
-        total: Array = sum(outputs, start=np.zeros(1))
-        return total / shares.sum()
+        return np.asarray(sum(outputs, next(outputs)) / sum(shares))
 
 
 def gather(fits: Iterable[tuple[Fold, FoldFit]], target: Target, dtype: type = float) -> Array:

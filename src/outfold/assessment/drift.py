@@ -6,6 +6,7 @@ from outfold.arrays import Array, sample_rows
 from outfold.columns.kinds import Levels
 from outfold.columns.schema import Schema
 from outfold.columns.table import Table
+from outfold.figures import some_of
 
 _MOST_CELLS = 2_000_000
 _FEWEST_ROWS = 30  # to judge a distribution; a value far out of range needs only one
@@ -66,7 +67,6 @@ def _of_category(codes: Array, levels: Levels) -> str:
 
 def describe_drift(drift: dict[str, str]) -> list[str]:
     """One message, or none if nothing has drifted."""
-    changes = [f"{name!r}: {change}" for name, change in list(drift.items())[:_MOST_NAMED]]
-    changes += [f"and {len(drift) - _MOST_NAMED} more"] * (len(drift) > _MOST_NAMED)
+    changes = [f"{name!r}: {change}" for name, change in drift.items()]
     message = "These columns have drifted far from training, so predictions may be poor. "
-    return [f"{message}{'; '.join(changes)}."] if drift else []
+    return [f"{message}{some_of(changes, _MOST_NAMED, '; ')}."] if drift else []

@@ -6,6 +6,7 @@ from scipy.stats import rankdata
 from outfold.arrays import Array, sample_rows
 from outfold.columns.schema import Schema
 from outfold.columns.table import Table
+from outfold.figures import some_of
 from outfold.target import Target
 
 _MOST_ROWS = 2000
@@ -45,9 +46,7 @@ def giveaways(schema: Schema, table: Table, target: Target) -> list[str]:
     names.pop(None, None)
     if not names:
         return []
-    named = ", ".join(map(repr, list(names)[:5])) + (
-        f" and {len(names) - 5} more" if len(names) > 5 else ""
-    )
+    named = some_of(list(map(repr, names)), 5)
     return [
         f"The target is nearly given away by {named} alone. If that is not known when you predict, "
         "the scores are too good: leave it out."

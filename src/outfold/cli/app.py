@@ -12,6 +12,7 @@ import typer
 
 from outfold import __version__
 from outfold.cli import options as given
+from outfold.cli import store_commands
 from outfold.files.formats import Options
 
 app = typer.Typer(
@@ -21,12 +22,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(store_commands.app, name="store")
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"outfold {__version__}")
         raise typer.Exit
+
+
+def _listed(names: str | None) -> list[str]:
+    return next(csv.reader([names]), []) if names else []
 
 
 @app.callback()
@@ -66,6 +72,14 @@ def fit(
     test: given.Test = None,
     increasing: given.Increasing = None,
     decreasing: given.Decreasing = None,
+    max_latency_ms: given.Latency = None,
+    keep_rows: given.KeepRows = True,
+    store: given.Store = None,
+    scheduler: given.Scheduler = None,
+    export: given.Export = None,
+    export_format: given.ExportFormat = given.FormatName.parquet,
+    export_test: given.ExportTest = None,
+    id_column: given.Id = None,
     jobs: given.Jobs = -1,
     seed: given.Seed = 0,
     number: given.Number = None,
@@ -86,8 +100,10 @@ def fit(
 ) -> None:
     """Search for a stack that predicts one column, and save it."""
     from outfold.cli import settings as read
-    from outfold.cli.fitting import FitJob, fit_file
+    from outfold.cli.fitting import Export, FitJob, fit_file
 
+    if export is None and export_test is not None:
+        raise ValueError("--export-test needs --export FOLDER.")
     settings = {
         "time_budget": read.budget(seconds, max_models),
         "metric": metric,
@@ -104,11 +120,19 @@ def fit(
         "time_column": time_column,
         "monotone": read.monotone(increasing or [], decreasing or []),
         "from_recipe": recipe,
+        "max_latency_ms": max_latency_ms,
+        "keep_rows": keep_rows,
+        "store": store,
+        "client": scheduler,
         "n_jobs": jobs,
         "random_state": seed,
     }
     kinds = read.kinds(
-        number=number, category=category, datetime=datetime, text=text, ignored=ignore
+        number=number,
+        category=category,
+        datetime=datetime,
+        text=text,
+        ignored=[*(ignore or []), *filter(None, [id_column])],
     )
     options = Options(
         separator,
@@ -128,7 +152,12 @@ def fit(
         else Path(file.name.removesuffix(".gz").removesuffix(".zip")).stem
     )
     out = out or Path(f"{name}.outfold")
-    fit_file(FitJob(file, target, out, settings, task, options, validation, test, extract, as_json))
+    wanted = None if export is None else Export(export, export_format, id_column, export_test)
+    fit_file(
+        FitJob(
+            file, target, out, settings, task, options, validation, test, extract, as_json, wanted
+        )
+    )
 
 
 @app.command(epilog="Example: outfold predict price.outfold test.csv --columns Id,Price=prediction")
@@ -156,7 +185,7 @@ def predict(
     from outfold.cli.predicting import PredictJob, predict_file
 
     options = Options(separator, encoding, quote, sheet, header, decimal, day_first, missing or ())
-    wanted = next(csv.reader([columns]), []) if columns else []
+    wanted = _listed(columns)
     predict_file(
         PredictJob(model, file, out, keep or [], wanted, coverage, exact, options, trust or [])
     )
@@ -179,11 +208,13 @@ def evaluate(
     as_json: given.Json = False,
 ) -> None:
     """Score a model on a file that has the true values."""
-    from outfold.cli.showing import evaluate_file
+    from outfold.cli.showing import automatic, evaluate_file
     from outfold.estimators.loading import load
 
     options = Options(separator, encoding, quote, sheet, header, decimal, day_first, missing or ())
-    evaluate_file(load(model, trusted=trust or []), file, target, options, as_json)
+    evaluate_file(
+        automatic(load(model, trusted=trust or []), "evaluate"), file, target, options, as_json
+    )
 
 
 @app.command(epilog="Example: outfold show bank.outfold")
@@ -222,13 +253,59 @@ def recipe(
 ) -> None:
     """Write a model's members, settings and weights, which fit --recipe trains again."""
     from outfold.cli.paths import check_output
+    from outfold.cli.showing import automatic
     from outfold.estimators.loading import load
 
     if out is not None:
         check_output(out, model)
-    content = load(model, trusted=trust or []).recipe(out)
+    content = automatic(load(model, trusted=trust or []), "recipe").recipe(out)
     if out is None:
         print(json.dumps(content, indent=1))
+
+
+@app.command(epilog="Example: outfold blend *.oof.csv --truth train.csv --target y --out blend.csv")
+def blend(
+    files: Annotated[list[Path], typer.Argument(metavar="FILES", help="Out-of-fold predictions.")],
+    truth: Annotated[Path, typer.Option(metavar="FILE", help="The ids and the true values.")],
+    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="Of --truth.")] = None,
+    id_column: given.Id = None,
+    test: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="One for each file. Default: 'test' for 'oof' in its name."
+        ),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="For the blended test predictions.")] = None,
+    columns: given.Columns = None,
+    task: given.Task = None,
+    metric: given.Metric = None,
+    max_members: given.MaxMembers = None,
+    weight_column: given.WeightColumn = None,
+    group_column: given.GroupColumn = None,
+    time_column: given.TimeColumn = None,
+    trust: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Blend it, though it looks in-fold or has other folds."),
+    ] = None,
+    exact: given.Exact = False,
+    as_json: given.Json = False,
+) -> None:
+    """Blend predictions that were made anywhere, aligned by id."""
+    from outfold.cli.blending import BlendJob, blend_files
+    from outfold.combiners.greedy import GreedySelection
+
+    settings = {
+        "target": target,
+        "id_column": id_column,
+        "task": task,
+        "metric": metric,
+        "final_estimator": max_members and GreedySelection(max_members=max_members),
+        "weight_column": weight_column,
+        "group_column": group_column,
+        "time_column": time_column,
+        "trusted": trust or [],
+    }
+    blend_files(BlendJob(files, truth, test or [], out, _listed(columns), exact, as_json, settings))
 
 
 @app.command(epilog="Example: outfold demo --time 10")

@@ -4,9 +4,10 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from rich import box
@@ -17,13 +18,15 @@ from rich.table import Table
 from rich.text import Text
 
 from outfold.cli.terminal import inert
-from outfold.search.request import Progress
+
+if TYPE_CHECKING:
+    from outfold.search.request import Progress
 
 
 @contextmanager
 def live_progress(
     budget: float | None, at_first: Callable[[], None]
-) -> Iterator[Callable[[Progress], None]]:
+) -> Iterator[Callable[["Progress"], None]]:
     """A line per candidate on standard error, above a moving bar if that is a terminal."""
     console, start = Console(stderr=True, highlight=False), time.perf_counter()
 
@@ -38,7 +41,7 @@ def live_progress(
 
     to_do = [at_first]
 
-    def show(progress: Progress) -> None:
+    def show(progress: "Progress") -> None:
         while to_do:
             to_do.pop()()
         console.print(Text(inert(progress)), soft_wrap=True)
@@ -50,26 +53,36 @@ def live_progress(
         yield show
 
 
+def print_table(
+    frame: pd.DataFrame, formats: Mapping[str, str], styles: Sequence[str] = ()
+) -> None:
+    """Text to the left and figures to the right. `formats` is by heading."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 0))
+    for at, (heading, column) in enumerate(frame.items()):
+        side: Any = "right" if column.dtype.kind in "iuf" else "left"
+        table.add_column(Text(inert(heading)), justify=side, overflow="fold", no_wrap=not at)
+    for row, style in zip_longest(frame.to_dict("records"), styles):
+        cells = [
+            ""
+            if pd.isna(value)
+            else formats.get(key, "{:.5g}" if isinstance(value, float) else "{}").format(value)
+            for key, value in row.items()
+        ]
+        table.add_row(*(Text(inert(cell)) for cell in cells), style=style)
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
 def print_leaderboard(board: pd.DataFrame) -> None:
     """Dropped trials are only counted, and reasons go below, so that it fits a terminal."""
     is_dropped = board["state"] == "dropped"
-    numbers = board[~is_dropped].drop(columns=["family", "fits", "state", "reason"])
-    numbers = numbers.rename(columns={"fit_seconds": "fit s", "predict_ms": "ms/1000"})
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 0))
-    table.add_column("candidate", no_wrap=True)
-    for heading in numbers.columns:
-        table.add_column(Text(inert(heading)), justify="right", overflow="fold")
+    shown = board[~is_dropped].rename(columns={"fit_seconds": "fit s", "predict_ms": "ms/1000"})
+    styles = [
+        "bold" if row.get("family") == "stack" else "" if row["weight"] > 0 else "dim"
+        for row in shown.to_dict("records")
+    ]
+    shown = shown.drop(columns=["family", "fits", "state", "reason"], errors="ignore")
     formats = {"weight": "{:.3f}", "fit s": "{:.1f}", "ms/1000": "{:.0f}"}
-    for name, row in numbers.iterrows():
-        cells = [
-            "" if pd.isna(value) else formats.get(heading, "{:.5g}").format(value)
-            for heading, value in row.items()
-        ]
-        style = (
-            "bold" if board.loc[name, "family"] == "stack" else "" if row["weight"] > 0 else "dim"
-        )
-        table.add_row(*(Text(inert(cell)) for cell in [name, *cells]), style=style)
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    print_table(shown.reset_index(names="candidate"), formats, styles)
     for name, row in board[board["state"].isin(["stopped", "failed"])].iterrows():
         print(inert(f"{name} {row['state']}: {row['reason']}"))
     if is_dropped.any():

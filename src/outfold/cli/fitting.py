@@ -10,19 +10,30 @@ from typing import Any
 import pandas as pd
 
 from outfold.cli.display import live_progress, print_json
-from outfold.cli.inputs import as_labels, is_classification, noting, read_with_truth, task_name
-from outfold.cli.paths import check_output
+from outfold.cli.inputs import noting, read_with_truth, task_name
+from outfold.cli.paths import check_folder, check_output
 from outfold.cli.showing import describe, print_summary
 from outfold.cli.terminal import inert, say
 from outfold.columns.kinds import Levels, infer_kind
 from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor
+from outfold.figures import some_of
 from outfold.files.formats import ATTRIBUTE, Options, Reading
 from outfold.files.frames import find_name
-from outfold.files.later import Expected
+from outfold.files.labels import as_labels, is_classification
+from outfold.files.later import Expected, read_whole
+from outfold.files.predictions import check_ids
 from outfold.files.reading import read_first
 from outfold.search.recipe import Recipe
 
 _MOST_NAMED = 12
+
+
+@dataclass
+class Export:
+    folder: Path
+    format: str
+    id_column: str | None
+    unlabelled: Path | None
 
 
 @dataclass
@@ -37,22 +48,30 @@ class FitJob:
     test: Path | None = None
     extract: str | None = None
     as_json: bool = False
+    export: Export | None = None
 
 
 def fit_file(job: FitJob) -> None:
     recipe_path = job.settings.get("from_recipe")
     check_output(job.out, *filter(None, [job.file, job.validation, job.test, recipe_path]))
+    if job.export is not None:
+        check_folder(job.export.folder)
     recipe = None if recipe_path is None else Recipe.read(recipe_path)
     X, y, classify, reading = _read_training(job, recipe)
     settings = _with_column_names(job.settings, job.options, reading)
     classes = y.unique().tolist() if classify else None
     validation = test = None
-    if job.validation or job.test:  # now, so that a fault in one does not waste the search
+    to_export: dict[str, Any] = {}
+    if job.validation or job.test or job.export:  # now, so that a fault does not waste the search
         for_validation, for_test = _expected_from(X, classes, reading, settings)
         validation = job.validation and _read_other(
             job, job.validation, for_validation, str(y.name)
         )
         test = job.test and _read_other(job, job.test, for_test, str(y.name))
+        if job.export is not None:
+            to_export = _rows_to_export(
+                job, job.export, validation[0] if validation else X, for_test
+            )
     task = task_name(classes)
     say(f"Fitting {len(X):,} rows and {X.shape[1]:,} columns to predict {y.name!r} ({task}).")
 
@@ -67,6 +86,9 @@ def fit_file(job: FitJob) -> None:
     if job.extract is not None:
         model = model.extract(job.extract)
         model.save(job.out)
+    if job.export is not None:
+        paths = model.export(job.export.folder, format=job.export.format, **to_export)
+        say(f"Wrote {len(paths)} files of folds and predictions to {job.export.folder}.")
 
     evaluation = model.evaluate(*test) if test else None
     if job.as_json:
@@ -93,13 +115,36 @@ def _read_training(
     return X, as_labels(y) if classify else y, classify, reading
 
 
+def _options_for(job: FitJob, file: Path) -> Options:
+    options = replace(job.options, kinds={})
+    return (
+        options if file.suffix == job.file.suffix else replace(options, sheet=None, separator=None)
+    )
+
+
 def _read_other(
     job: FitJob, file: Path, expected: Expected, target: str
 ) -> tuple[pd.DataFrame, pd.Series]:
-    options = replace(job.options, kinds={})
-    if file.suffix != job.file.suffix:
-        options = replace(options, sheet=None, separator=None)
-    return read_with_truth(file, options, expected, target)
+    return read_with_truth(file, _options_for(job, file), expected, target)
+
+
+def _rows_to_export(
+    job: FitJob, export: Export, X: pd.DataFrame, expected: Expected
+) -> dict[str, Any]:
+    arguments = {}
+    name = export.id_column and find_name(export.id_column, list(X))
+    if name:
+        arguments["ids"] = check_ids(str(job.file), X[name]).rename(name)
+    if export.unlabelled is not None:
+        with noting() as notes:
+            rows = read_whole(
+                export.unlabelled, _options_for(job, export.unlabelled), expected, None, notes, True
+            )
+        arguments["X_test"] = rows
+        if name:
+            ids = rows[find_name(name, list(rows), where=str(export.unlabelled))]
+            arguments["test_ids"] = check_ids(str(export.unlabelled), ids)
+    return arguments
 
 
 def _with_column_names(
@@ -138,6 +183,5 @@ def _say_inferred(model: AutoStackClassifier | AutoStackRegressor) -> None:
         )
         by_kind[kind].append(f"{name} ({note})" if is_telling else name)
     for kind, names in by_kind.items():
-        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        say(f"  {kind}: {inert(', '.join(names[:_MOST_NAMED]))}{more}")
+        say(f"  {kind}: {inert(some_of(names, _MOST_NAMED))}")
     say(f"The metric is {model._metric.name}.")

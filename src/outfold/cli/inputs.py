@@ -8,9 +8,8 @@ import pandas as pd
 
 from outfold.cli.terminal import say
 from outfold.files.formats import Options
+from outfold.files.labels import as_labels
 from outfold.files.later import Expected, read_whole
-
-_MOST_WHOLE_NUMBER_CLASSES = 10
 
 
 @contextmanager
@@ -22,33 +21,6 @@ def noting() -> Iterator[list[str]]:
     finally:
         for note in notes:
             say(note)
-
-
-def is_classification(y: pd.Series, task: str | None) -> bool:
-    if y.dtype.kind == "M":
-        raise ValueError(
-            f"The target {y.name!r} holds dates. Name it with --category to predict them."
-        )
-    is_number, n_distinct = y.dtype.kind in "iuf", y.nunique()
-    if task is not None:
-        return task == "classification"
-    if is_number:
-        are_few = n_distinct <= min(_MOST_WHOLE_NUMBER_CLASSES, len(y) / 3)
-        return bool(n_distinct <= 2 or (are_few and (y % 1 == 0).all()))
-    if n_distinct > max(2 * _MOST_WHOLE_NUMBER_CLASSES, len(y) / 2):
-        raise ValueError(
-            f"The target {y.name!r} has {n_distinct:,} different values in {len(y):,} rows, such "
-            "as "
-            f"{str(y.iloc[0])[:40]!r}, and they are not numbers. Check --target, or pass --task."
-        )
-    return True
-
-
-def as_labels(y: pd.Series) -> pd.Series:
-    """A classifier takes no fractions, so those become their text."""
-    if y.dtype.kind != "f":
-        return y
-    return y.astype("int64") if (y % 1 == 0).all() else y.map("{:.15g}".format)
 
 
 def read_with_truth(

@@ -18,6 +18,11 @@ class CombinerName(enum.StrEnum):
     greedy = "greedy"
 
 
+class FormatName(enum.StrEnum):
+    parquet = "parquet"
+    csv = "csv"
+
+
 def _column(purpose: str) -> object:
     return Option(metavar="COLUMN", help=purpose)
 
@@ -117,3 +122,26 @@ Increasing = Annotated[list[str] | None, _column("Predictions never fall as it r
 Decreasing = Annotated[list[str] | None, _column("Predictions never rise as it rises. Repeatable.")]
 Jobs = Annotated[int, Option(help="Cores to use; -1 means all.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="For folds and learners.")]
+Latency = Annotated[
+    float | None, Option(help="Keep the best stack that predicts a row in this time.")
+]
+KeepRows = Annotated[
+    bool,
+    Option(
+        " /--no-rows",
+        help="Keep training rows and their hashes out of the model file.",
+        show_default=False,
+    ),
+]
+Store = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Keep finished fits here, and go on from them.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Fit on this Dask cluster.")]
+Export = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Write folds and members' predictions for blend.")
+]
+ExportFormat = Annotated[FormatName, Option(help="Of --export's files.")]
+ExportTest = Annotated[
+    Path | None, Option(metavar="FILE", help="Rows for which --export writes test predictions.")
+]
+Id = Annotated[str | None, Option("--id", metavar="COLUMN", help="Identifies each row.")]

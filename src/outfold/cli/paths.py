@@ -17,3 +17,10 @@ def check_output(path: Path, *inputs: Path) -> None:
     for source in inputs if path.exists() else ():
         if os.path.samestat(path.stat(), os.fstat(0) if str(source) == "-" else source.stat()):
             raise ValueError(f"--out would overwrite the input {source}. Choose another name.")
+
+
+def check_folder(path: Path) -> None:
+    """One that exists and can be written, or that can be made."""
+    nearest = next(each for each in (path.absolute(), *path.absolute().parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise ValueError(f"{path} is not a folder that can be written.")

@@ -1,7 +1,7 @@
 """`outfold predict`. It reads, predicts and writes one batch at a time."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -9,21 +9,19 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from outfold.assessment.drift import describe_drift, find_drift
+from outfold.arrays import Array
+from outfold.assessment.drift import describe_drift
 from outfold.cli.inputs import noting
 from outfold.cli.paths import check_output
 from outfold.cli.terminal import inert, say
-from outfold.columns.table import Table
-from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor
+from outfold.estimators.base import Classifier
 from outfold.estimators.loading import load
-from outfold.files.atomic import replacing
+from outfold.estimators.saved import Saved
+from outfold.figures import some_of
 from outfold.files.formats import Options, match_names
 from outfold.files.frames import find_name
 from outfold.files.later import read_later
-from outfold.files.writing import write_csv, write_parquet
-
-_MOST_ESCAPES_NAMED = 10
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".json", ".jsonl", ".gz", ".zip")
+from outfold.files.writing import check_format, prediction_frame, write_csv, write_table
 
 
 @dataclass
@@ -42,92 +40,78 @@ class PredictJob:
 def predict_file(job: PredictJob) -> None:
     if job.out is not None:
         check_output(job.out, job.model, job.file)
-        if job.out.suffix.lower() in _OTHER_FORMATS:
-            raise ValueError(
-                f"Predictions are not written as {job.out.suffix}. Use .csv or .parquet."
-            )
+        check_format(job.out)
     if job.keep and job.columns:
         raise ValueError("Give --keep or --columns, not both: --columns can name kept columns too.")
     model = load(job.model, trusted=job.trusted)
     counts: list[int] = []
-    escaped: list[str] = []
     with noting() as notes:
         batches = _batches(model, job, notes, counts)
         batches = chain([next(batches)], batches)  # most faults show before anything is written
-        if job.out is None:
-            escaped = write_csv(
-                map(_for_terminal, batches) if sys.stdout.isatty() else batches,
-                sys.stdout,
-                job.exact,
-            )
-        elif job.out.suffix.lower() in (".parquet", ".pq"):
-            with replacing(job.out) as scratch:
-                write_parquet(batches, scratch)
-        else:
-            with (
-                replacing(job.out) as scratch,
-                open(scratch, "w", encoding="utf-8", newline="") as text,
-            ):
-                escaped = write_csv(batches, text, job.exact)
-    if job.out is not None:
-        say(f"Wrote {sum(counts):,} predictions to {job.out}.")
+        escaped = _write(batches, job.out, job.exact)
+    report_written(job.out, sum(counts), escaped)
+
+
+def _write(batches: Iterable[pd.DataFrame], out: Path | None, exact: bool) -> list[str]:
+    if out is not None:
+        return write_table(batches, out, exact)
+    return write_csv(
+        map(_for_terminal, batches) if sys.stdout.isatty() else batches, sys.stdout, exact
+    )
+
+
+def report_written(out: Path | None, count: int, escaped: list[str]) -> None:
+    if out is not None:
+        say(f"Wrote {count:,} predictions to {out}.")
     if escaped:
-        named = ", ".join(repr(text[:40]) for text in escaped[:_MOST_ESCAPES_NAMED])
-        more = f" and {len(escaped) - _MOST_ESCAPES_NAMED:,} more" * (
-            len(escaped) > _MOST_ESCAPES_NAMED
-        )
-        say(f"Put an apostrophe before {named}{more} to keep it text; --exact leaves it out.")
+        named = some_of([repr(text[:40]) for text in escaped])
+        say(f"Put an apostrophe before {named} to keep it text; --exact leaves it out.")
 
 
 def _batches(
-    model: AutoStackClassifier | AutoStackRegressor,
-    job: PredictJob,
-    notes: list[str],
-    counts: list[int],
+    model: Saved, job: PredictJob, notes: list[str], counts: list[int]
 ) -> Iterator[pd.DataFrame]:
     drift: dict[str, str] = {}
+    method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
     for frame, raw in read_later(job.file, job.options, model._expected(), notes):
-        table = model._encode(model._in_training_order(frame))
-        drift = find_drift(model._schema, table) | drift
-        counts.append(len(table))
-        yield _select(_outputs(model, table, job.coverage), raw, job)
+        predictions, drifted = model._predict_read(frame, method)
+        drift = drifted | drift
+        counts.append(len(frame))
+        yield select_columns(_outputs(model, predictions, job.coverage), raw, job.keep, job.columns)
     notes += [f"Warning: {message}" for message in describe_drift(drift)]
 
 
-def _outputs(
-    model: AutoStackClassifier | AutoStackRegressor, table: Table, coverage: float | None
-) -> pd.DataFrame:
-    if isinstance(model, AutoStackRegressor):
-        values = model._predict_encoded(table, "predict")[:, 0]
-        outputs = pd.DataFrame({"prediction": values})
+def _outputs(model: Saved, predictions: Array, coverage: float | None) -> pd.DataFrame:
+    if not isinstance(model, Classifier):
+        outputs = pd.DataFrame({"prediction": predictions[:, 0]})
         if coverage is not None:
-            outputs[["low", "high"]] = model._conformal().intervals(values, coverage)
+            outputs[["low", "high"]] = model._conformal().intervals(predictions[:, 0], coverage)
         return outputs
-    probabilities = model._predict_encoded(table, "predict_proba")
-    outputs = pd.DataFrame(
-        probabilities, columns=[f"probability_{label}" for label in model.classes_]
-    )
-    outputs.insert(0, "prediction", model._decide(probabilities))
+    if not hasattr(model, "predict_proba"):
+        if coverage is not None:
+            raise ValueError("--coverage needs probabilities, which this model does not give.")
+        return pd.DataFrame({"prediction": model._decide(predictions)})
+    outputs = prediction_frame(predictions, model.classes_, model._decide(predictions))
     if coverage is not None:
-        outputs["set"] = [
-            " | ".join(map(str, each)) for each in model._sets(probabilities, coverage)
-        ]
+        outputs["set"] = [" | ".join(map(str, each)) for each in model._sets(predictions, coverage)]
     return outputs
 
 
-def _select(outputs: pd.DataFrame, raw: pa.Table, job: PredictJob) -> pd.DataFrame:
+def select_columns(
+    outputs: pd.DataFrame, raw: pa.Table, keep: list[str], columns: list[str]
+) -> pd.DataFrame:
     """The wanted columns. Those of the input are copied as they were written."""
 
     def of_input(name: str) -> pd.Series:
         return raw[name].to_pandas(types_mapper=pd.ArrowDtype)
 
-    if not job.columns:
-        kept = dict.fromkeys(find_name(name, raw.column_names) for name in job.keep)
+    if not columns:
+        kept = dict.fromkeys(find_name(name, raw.column_names) for name in keep)
         if clashes := [name for name in kept if name in outputs]:
             raise ValueError(f"{clashes[0]!r} is also an output. Rename it with --columns.")
         return pd.concat([pd.DataFrame({name: of_input(name) for name in kept}), outputs], axis=1)
     selected = {}
-    for item in job.columns:
+    for item in columns:
         name, _, source = (part.strip() for part in item.partition("="))
         source = source or name
         if name in selected:

@@ -5,32 +5,41 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from outfold.cli.display import print_json, print_leaderboard
+from outfold.cli.display import print_json, print_leaderboard, print_table
 from outfold.cli.inputs import read_with_truth, task_name
 from outfold.cli.terminal import inert
+from outfold.estimators.assessed import Assessed
+from outfold.estimators.saved import Saved
 from outfold.estimators.searched import Searched
 from outfold.files.formats import Options
 
 _MOST_LISTED = 40
 
 
-def describe(model: Searched) -> dict[str, Any]:
+def describe(model: Saved) -> dict[str, Any]:
     classes, contents = getattr(model, "classes_", None), model._contents()
     return {
         "rows": contents.n_rows,
         "target": contents.target,
         "task": task_name(classes),
         "classes": None if classes is None else classes.tolist(),
-        "columns": model.column_kinds_,
+        "columns": {name: kind for name, kind, _ in contents.columns},
         "estimate": asdict(model.estimate_),
         "verdict": asdict(model.verdict_),
         "leaderboard": model.leaderboard().reset_index().to_dict("records"),
-        "warnings": model.warnings_,
+        "frontier": model.frontier().to_dict("records") if isinstance(model, Searched) else [],
+        "latency_ms": getattr(model, "latency_ms_", None),
+        "training_data": model._findings().held_data,
+        "warnings": getattr(model, "warnings_", []),
     }
 
 
-def print_summary(model: Searched) -> None:
+def print_summary(model: Saved) -> None:
     print_leaderboard(model.leaderboard())
+    print_verdict(model)
+
+
+def print_verdict(model: Assessed) -> None:
     verdict = model.verdict_
     for line in (
         f"Expected on new rows: {model.estimate_}.",
@@ -40,7 +49,7 @@ def print_summary(model: Searched) -> None:
         print(inert(line))
 
 
-def show_model(model: Searched, as_json: bool) -> None:
+def show_model(model: Saved, as_json: bool) -> None:
     facts, columns = describe(model), model._contents().columns
     if as_json:
         print_json(facts)
@@ -50,7 +59,7 @@ def show_model(model: Searched, as_json: bool) -> None:
     ]
     if facts["classes"]:
         lines.append(f"Classes: {', '.join(map(str, facts['classes'][:_MOST_LISTED]))}")
-    counts = Counter(model.column_kinds_.values())
+    counts = Counter(facts["columns"].values())
     lines.append(f"Columns: {', '.join(f'{count:,} {kind}' for kind, count in counts.items())}")
     lines += [
         f"  {name}: {kind}{f' ({note})' * bool(note)}"
@@ -60,8 +69,21 @@ def show_model(model: Searched, as_json: bool) -> None:
         lines.append(f"  and {len(columns) - _MOST_LISTED:,} more, which --json lists")
     print(*map(inert, lines), sep="\n")
     print_summary(model)
-    for warning in model.warnings_:
+    if isinstance(model, Searched):
+        print(f"\nOne row took {model.latency_ms_:.2g} ms. fit --max-latency-ms chooses among:")
+        print_table(model.frontier(), {"latency_ms": "{:.2f}"})
+    print("Of the training data, this file holds:")
+    print(*(f"  {inert(each)}" for each in facts["training_data"]), sep="\n")
+    if isinstance(model, Searched):
+        print("To leave out rows and their hashes, fit with --no-rows; for a column, --ignore it.")
+    for warning in facts["warnings"]:
         print(inert(f"Warning: {warning}"))
+
+
+def automatic(model: Saved, command: str) -> Searched:
+    if not isinstance(model, Searched):
+        raise ValueError(f"{command} needs an automatic stack, and this is a {model._kind}.")
+    return model
 
 
 def evaluate_file(

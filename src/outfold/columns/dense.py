@@ -1,12 +1,13 @@
 """Scaled, dense inputs for the linear, forest, kernel and network learners."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.table import N_QUANTILES, Table
-from outfold.columns.target_encoding import TargetEncoder, TargetEncoding, signals
+from outfold.columns.target_encoding import TargetEncoder, TargetEncoding, encode_all, signals
 from outfold.target import Target
 
 _MOST_ONE_HOT_COLUMNS = 1000
@@ -31,25 +32,31 @@ class DenseInputs:
     ramp_starts: Array
     ramp_slopes: Array
 
+    @cached_property
+    def _one_hot(self) -> tuple[Array, Array]:
+        """The category column and the level behind each one-hot input."""
+        widths = self.one_hot_widths
+        columns = np.repeat(np.arange(len(widths)), widths)
+        levels = np.arange(len(columns)) - (np.cumsum(widths) - widths)[columns]
+        return columns, levels.astype(np.int32)
+
     def encode(self, table: Table, encoded: list[Array] | None = None) -> Array:
-        if encoded is None:
-            encoded = [encoding.encode(table) for encoding in self.encodings]
-        widths = [len(self.numbers), len(self.flagged), self.one_hot_widths.sum()]
-        ends = np.cumsum([*widths, len(self.encoding_scales), len(self.ramp_columns)])
-        matrix = np.zeros((len(table), ends[-1]), np.float32)
-        numbers, flags, levels, means, ramps = np.split(matrix, ends[:-1], axis=1)
-        numbers[:] = table.standardised[:, self.numbers]
-        flags[:] = np.isnan(table.numbers[:, self.flagged])
-        rows, columns = np.nonzero(table.codes < self.one_hot_widths)
-        starts = np.cumsum(self.one_hot_widths) - self.one_hot_widths
-        levels[rows, starts[columns] + table.codes[rows, columns]] = 1
-        if encoded:
-            np.multiply(np.hstack(encoded), self.encoding_scales, out=means)
-        rising = np.take(table.standardised, self.ramp_columns, axis=1)
-        rising -= self.ramp_starts
-        rising *= self.ramp_slopes
-        np.subtract(np.clip(rising, 0, 1, out=rising), 0.5, out=ramps)
-        return matrix
+        (columns, levels), standardised = self._one_hot, table.standardised
+        blocks = [standardised.take(self.numbers, axis=1)]
+        if len(self.flagged):
+            blocks.append(np.isnan(table.numbers.take(self.flagged, axis=1)))
+        if len(columns):
+            blocks.append(table.codes.take(columns, axis=1) == levels)
+        if self.encodings:
+            encoded = encode_all(self.encodings, table) if encoded is None else encoded
+            blocks.append(np.concatenate(encoded, axis=1) * self.encoding_scales)
+        if len(self.ramp_columns):
+            rising = standardised.take(self.ramp_columns, axis=1)
+            rising -= self.ramp_starts
+            rising *= self.ramp_slopes
+            np.minimum(np.maximum(rising, 0, out=rising), 1, out=rising)
+            blocks.append(np.subtract(rising, 0.5, out=rising))
+        return np.concatenate(blocks, axis=1, dtype=np.float32) if len(blocks) > 1 else blocks[0]
 
     def directions(self, monotone: Array) -> Array:
         """Each input's monotonic constraint, from those of the table's numbers."""

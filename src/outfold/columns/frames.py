@@ -10,6 +10,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from outfold.figures import some_of
+
+_FEW_ROWS = 32  # up to here, a loop over cells is quicker than pandas
+
 
 def has_names(X: Any) -> bool:
     is_records = isinstance(X, list) and bool(X) and isinstance(X[0], Mapping)
@@ -39,6 +43,32 @@ def as_frame(X: Any) -> Any:
     return pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False), copy=False)
 
 
+def few_rows(
+    X: Any, wanted: list[str], by_position: list[str] | None = None
+) -> list[list[Any]] | None:
+    """The wanted cells of a few dicts, or of a short frame or array. None for anything else."""
+    records = [X] if type(X) is dict else X
+    if by_position is not None:
+        if type(X) is not np.ndarray or X.shape[1:] != (len(by_position),) or len(X) > _FEW_ROWS:
+            return None
+        if X.dtype.kind not in "biufO":
+            return None
+        records = [dict(zip(by_position, row, strict=True)) for row in X.tolist()]
+    elif isinstance(X, pd.DataFrame) and len(X) <= _FEW_ROWS:
+        names = column_names(X)
+        if len(set(names)) < len(names):
+            return None
+        records = [dict(zip(names, row, strict=True)) for row in X.to_numpy(object).tolist()]
+    if not (isinstance(records, list) and 0 < len(records) <= _FEW_ROWS and wanted):
+        return None
+    if not all(type(record) is dict for record in records):
+        return None
+    try:
+        return [[record[name] for name in wanted] for record in records]
+    except KeyError:
+        return None
+
+
 def _to_numpy(column: Any) -> Any:
     if column.dtype == nw.Categorical or column.dtype == nw.Enum:
         column = column.cast(nw.String)
@@ -54,9 +84,8 @@ def find_columns(wanted: list[str], present: list[str]) -> list[int]:
     positions = {name: position for position, name in enumerate(present)}
     if missing := [name for name in wanted if name not in positions]:
         spare = positions.keys() - set(wanted)
-        named = ", ".join(f"{name!r}{near_match(name, spare)}" for name in missing[:10])
-        more = f" and {len(missing) - 10} more" if len(missing) > 10 else ""
-        raise ValueError(f"Columns that the model needs are missing: {named}{more}.")
+        named = [f"{name!r}{near_match(name, spare)}" for name in missing[:10]] + missing[10:]
+        raise ValueError(f"Columns that the model needs are missing: {some_of(named)}.")
     if len(positions) < len(present):
         for name in set(wanted).intersection(pd.Index(present)[pd.Index(present).duplicated()]):
             raise ValueError(f"Two columns are named {name!r}. Rename or drop one.")

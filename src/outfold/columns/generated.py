@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import combinations, combinations_with_replacement
 from typing import Any
 
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.table import Table
-from outfold.columns.target_encoding import TargetEncoding, level_keys
+from outfold.columns.target_encoding import TargetEncoding, encode_all, level_keys
 
 _OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _N_NUMBERS_TO_PAIR = 7
@@ -34,18 +35,14 @@ class TreeInputs:
     uses_sparse: bool = False
 
     def encode(self, table: Table, encoded: list[Array] | None = None) -> Any:
-        if encoded is None:
-            encoded = [encoding.encode(table) for encoding in self.encodings]
-        numbers, results = table.numbers, _calculate(self.arithmetic, table.numbers)
-        if len(self.numbers) < numbers.shape[1]:
-            numbers = numbers[:, self.numbers]
-        blocks = [table.codes[:, self.native], numbers, *results, *encoded]
-        blocks = [block for block in blocks if block.shape[1]]
-        matrix = (
-            numbers
-            if len(blocks) == 1 and numbers.shape[1]
-            else np.hstack(blocks, dtype=np.float32)
-        )
+        matrix = table.numbers
+        if len(self.numbers) < matrix.shape[1]:
+            matrix = matrix.take(self.numbers, axis=1)
+        if len(self.native) or self.arithmetic or self.encodings:
+            blocks = [table.codes.take(self.native, axis=1), matrix]
+            blocks += [_calculate(self.arithmetic, table.numbers)] if self.arithmetic else []
+            blocks += encode_all(self.encodings, table) if encoded is None else encoded
+            matrix = np.concatenate(blocks, axis=1, dtype=np.float32)
         if self.uses_sparse:
             # Every cell is stored, because XGBoost takes one that is not for missing, not for 0.
             dense = sparse.csr_matrix(np.ones(matrix.shape, np.float32))
@@ -73,7 +70,7 @@ def find_arithmetic(
     options = [(sign, left, right) for left, right in pairs for sign in _OPERATIONS]
     if len(options) <= most:
         return options
-    order = np.argsort(np.hstack(_calculate(options, table.numbers[rows])).T, axis=1)
+    order = np.argsort(_calculate(options, table.numbers[rows]).T, axis=1)
     starts = np.linspace(0, len(rows), _N_SCREENING_BINS, endpoint=False).astype(int)
     sums = [np.add.reduceat(output[order], starts, axis=1) for output in residuals[:, rows]]
     gains = np.square(sums).sum(axis=(0, 2))
@@ -96,7 +93,7 @@ def find_crosses(ranked: list[int], table: Table, residuals: Array, most: int) -
 
     def screen(options: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
         for columns in sorted({tuple(sorted(set(each))) for each in options} - gains.keys()):
-            gains[columns] = _gain_of_levels(level_keys(table, list(columns)), residuals)
+            gains[columns] = _gain_of_levels(level_keys(table, (columns,))[0], residuals)
         useful = [columns for columns, gain in gains.items() if gain > _LEAST_GAIN]
         return sorted(useful, key=gains.__getitem__, reverse=True)
 
@@ -114,9 +111,16 @@ def _gain_of_levels(keys: Array, residuals: Array) -> float:
     return agreement**2 / (np.vdot(guesses, guesses) * np.mean(residuals**2) + 1e-30)
 
 
-def _calculate(arithmetic: list[tuple[str, int, int]], numbers: Array) -> list[Array]:
+def _calculate(arithmetic: list[tuple[str, int, int]], numbers: Array) -> Array:
+    results = np.empty((len(arithmetic), len(numbers)), np.float32)
     with np.errstate(all="ignore"):
-        return [
-            _OPERATIONS[sign](numbers[:, left], numbers[:, right])[:, None]
-            for sign, left, right in arithmetic
-        ]
+        for operation, places, lefts, rights in _by_operation(tuple(map(tuple, arithmetic))):
+            results[places] = operation(numbers.T[lefts], numbers.T[rights])
+    return results.T
+
+
+@lru_cache(256)
+def _by_operation(arithmetic: tuple[tuple[str, int, int], ...]) -> list[tuple[Any, ...]]:
+    signs, lefts, rights = map(np.array, zip(*arithmetic, strict=True))
+    places = {sign: np.flatnonzero(signs == sign) for sign in dict.fromkeys(signs.tolist())}
+    return [(_OPERATIONS[sign], at, lefts[at], rights[at]) for sign, at in places.items()]

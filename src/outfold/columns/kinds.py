@@ -1,6 +1,9 @@
 """Reading one column as numbers, levels or instants, the same way in training and afterwards."""
 
+import re
 from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +18,8 @@ _MISSING_LEVEL = ""
 _N_COMMON = 10
 _SECONDS_PER_DAY = 86400
 _FEWEST_WORDS_IN_TEXT = 3
+_NUMBER_CELLS = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_}
+_ISO_INSTANT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 
 
 def is_number_dtype(dtype: Any) -> bool:
@@ -66,6 +71,21 @@ def to_days(column: pd.Series) -> Array:
     return np.where(np.isnat(microseconds), np.nan, days)
 
 
+def cells_to_numbers(rows: list[list[Any]]) -> Array:
+    if not {type(cell) for row in rows for cell in row} <= _NUMBER_CELLS:
+        raise TypeError("these need `to_numbers`")
+    return np.array(rows, float)
+
+
+def cell_to_days(cell: Any) -> float:
+    if isinstance(cell, str) and _ISO_INSTANT.fullmatch(cell):
+        cell = datetime.fromisoformat(cell)
+    if type(cell) not in (date, datetime, pd.Timestamp):
+        raise TypeError("this needs `to_days`")
+    microseconds = int(pd.Timestamp(cell).to_datetime64().astype("datetime64[us]").view(np.int64))
+    return microseconds / (1e6 * _SECONDS_PER_DAY)
+
+
 def date_parts(days: Array) -> Array:
     """The instant, its day, and the month, day of month, weekday, day of year and hour."""
     whole = np.floor(np.nan_to_num(days))
@@ -115,8 +135,17 @@ class Levels:
             counts.index.tolist(), n_repeated, shares, (len(counts) - n_repeated) / len(column)
         )
 
-    def __post_init__(self) -> None:
-        self._code_of = {name: code for code, name in enumerate(self.names)}
+    @cached_property
+    def _code_of(self) -> dict[str, int]:
+        return {name: code for code, name in enumerate(self.names)}
+
+    def code(self, cell: Any) -> int:
+        if type(cell) is not str:
+            if type(cell) not in _NUMBER_CELLS:
+                raise TypeError("this needs `encode`")
+            cell = cell.item() if isinstance(cell, np.generic) else cell
+            cell = _MISSING_LEVEL if cell is None or cell != cell else _level_name(cell)
+        return self._code_of.get(cell, len(self.names))
 
     def encode(self, column: pd.Series) -> Array:
         codes, names = _factorize(column)

@@ -80,6 +80,10 @@ class Fingerprints:
         keys, firsts = np.unique(row_keys(sample), return_index=True)
         return cls(keys[_are_unlikely_to_recur(sample.take(firsts))], len(rows) / len(table))
 
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.empty(0, np.uint64), 1)
+
     def count_in(self, table: Table) -> int:
         """Exact if `share` is 1, and otherwise an estimate."""
         return min(round(np.isin(row_keys(table), self.keys).sum() / self.share), len(table))

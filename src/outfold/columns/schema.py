@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -64,9 +66,31 @@ class Schema:
         }
         return notes | self.reasons
 
+    @cached_property
+    def used(self) -> list[str]:
+        """The columns that are read, in the order of their kinds."""
+        return [*self.numbers, *self.dates, *self.categories, *self.texts]
+
     def encode(self, frame: Any, by_name: bool) -> Table:
+        return self._as_table(*self._read(frame, by_name))
+
+    def encode_cells(self, rows: list[list[Any]]) -> Table | None:
+        """Rows of the `used` columns, with no frame. None unless every cell is of a usual type."""
+        columns = islice(zip(*rows, strict=True), len(self.numbers), None)
+        try:
+            numbers = kinds.cells_to_numbers([row[: len(self.numbers)] for row in rows])
+            days = [np.array([*map(kinds.cell_to_days, next(columns))]) for _ in self.dates]
+            codes = [[*map(each.code, next(columns))] for each in self.categories.values()]
+        except (TypeError, ValueError, OverflowError):
+            return None
+        matrix = np.array(codes, np.int32).reshape(-1, len(rows)).T
+        texts = [pd.Series(cells, dtype=object) for cells in columns]
+        if not all(isinstance(cell, str) for cells in texts for cell in cells.dropna()):
+            return None
+        return self._as_table(*self._assemble(numbers, days, matrix, texts))
+
+    def _as_table(self, numbers: Array, codes: Array, block: Any) -> Table:
         assert self.profile is not None
-        numbers, codes, block = self._read(frame, by_name)
         if self.summary is not None:
             block, summary = self.summary.encode(block)
             numbers = np.hstack([numbers, summary])
@@ -82,30 +106,36 @@ class Schema:
             return np.empty((n_rows, 0), np.float32), np.empty((n_rows, 0), np.int32), block
         if sparse.issparse(frame):
             frame = pd.DataFrame(frame.toarray(), copy=False)
-        others = [*self.dates, *self.categories, *self.texts]
-        positions = find_columns([*self.numbers, *others], present)
-        at_numbers, at_others = positions[: len(self.numbers)], positions[len(self.numbers) :]
-        columns = {name: frame.iloc[:, at] for name, at in zip(others, at_others, strict=True)}
-
-        numbers = self._to_float32(_number_block(frame, at_numbers))
-        if self.dates:
-            parts = [
-                kinds.date_parts(kinds.to_days(columns[name]))[:, kept]
-                for name, kept in self.dates.items()
-            ]
-            numbers = np.hstack([numbers, *parts], dtype=np.float32)
+        positions = find_columns(self.used, present)
+        columns = (frame.iloc[:, at] for at in positions[len(self.numbers) :])
+        days = [kinds.to_days(next(columns)) for _ in self.dates]
         codes = np.empty((n_rows, len(self.categories)), np.int32)
-        for position, (name, levels) in enumerate(self.categories.items()):
-            codes[:, position] = levels.encode(columns[name])
-        blocks = [terms.encode(columns[name]) for name, terms in self.texts.items()]
+        for position, levels in enumerate(self.categories.values()):
+            codes[:, position] = levels.encode(next(columns))
+        numbers = _number_block(frame, positions[: len(self.numbers)])
+        return self._assemble(numbers, days, codes, list(columns))
+
+    def _assemble(
+        self, numbers: Array, days: list[Array], codes: Array, texts: list[pd.Series]
+    ) -> tuple[Array, Array, Any]:
+        numbers = self._to_float32(numbers)
+        if days:
+            pairs = zip(days, self.dates.values(), strict=True)
+            parts = [kinds.date_parts(each)[:, kept] for each, kept in pairs]
+            numbers = np.concatenate([numbers, *parts], axis=1, dtype=np.float32)
+        blocks = list(map(Terms.encode, self.texts.values(), texts))
         return numbers, codes, sparse.hstack(blocks, format="csr") if blocks else None
+
+    @cached_property
+    def _rescaled(self) -> Array:
+        return np.flatnonzero((self.offsets != 0) | (self.factors != 1))
 
     def _to_float32(self, block: Array) -> Array:
         with np.errstate(over="ignore"):
             numbers = np.array(block, dtype=np.float32, order="C")
-            odd = np.flatnonzero((self.offsets != 0) | (self.factors != 1))
-            numbers[:, odd] = (block[:, odd] - self.offsets[odd]) * self.factors[odd]
-        return np.clip(numbers, -_LARGEST, _LARGEST, out=numbers)
+            if len(odd := self._rescaled):
+                numbers[:, odd] = (block[:, odd] - self.offsets[odd]) * self.factors[odd]
+        return np.minimum(np.maximum(numbers, -_LARGEST, out=numbers), _LARGEST, out=numbers)
 
 
 def learn_schema(

@@ -54,9 +54,9 @@ class Profile:
         with np.errstate(over="ignore"):
             scaled: Array = (numbers - self.quantiles[N_QUANTILES // 2]) / self.scales
         scaled[np.isnan(scaled)] = 0
-        far = np.abs(scaled) > _LINEAR_RANGE
-        excess = np.minimum(np.abs(scaled[far]) - _LINEAR_RANGE, 1e4)
-        scaled[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), scaled[far])
+        if np.count_nonzero(far := np.abs(scaled) > _LINEAR_RANGE):
+            excess = np.minimum(np.abs(scaled[far]) - _LINEAR_RANGE, 1e4)
+            scaled[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), scaled[far])
         return scaled
 
 

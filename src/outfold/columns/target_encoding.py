@@ -1,6 +1,8 @@
 """The target's mean for each level of a column, or each combination of several columns' levels."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,20 +15,38 @@ from outfold.target import Target
 _N_PARTS = 5
 _MOST_CLASSES = 6
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_SHIFT = np.uint64(29)
 
 
-def level_keys(table: Table, columns: list[int]) -> Array:
-    """One 64-bit key per row. Numbers count as levels by their exact value."""
-    keys = np.zeros(len(table), np.uint64)
-    for position in columns:
-        column = table.column(position)
-        if column.dtype.kind == "f":
-            # Give 0 and -0 one bit pattern, and every NaN another.
-            column = np.where(np.isnan(column), np.float32(np.inf), column + np.float32(0))
+Crosses: TypeAlias = tuple[tuple[int, ...], ...]
+
+
+def level_keys(table: Table, crosses: Crosses) -> Array:
+    """A 64-bit key for each cross of columns and each row. Numbers count by their exact value.
+
+    Model files store these keys, so they must never change.
+    """
+    at_numbers, at_codes, steps = _plan(crosses, table.numbers.shape[1])
+    # Give 0 and -0 one bit pattern, and every NaN another.
+    numbers = np.fmin(table.numbers.T[at_numbers] + np.float32(0), np.float32(np.inf))
+    padding = np.zeros((1, len(table)), np.int32)
+    cells = np.concatenate([numbers.view(np.int32), table.codes.T[at_codes], padding])
+    keys = cells.view(np.uint32)[steps[0]].astype(np.uint64)
+    for step in steps[1:]:
         keys *= _ODD_MULTIPLIER
-        keys ^= keys >> np.uint64(29)
-        keys += column.view(np.uint32)
+        keys ^= keys >> _SHIFT
+        keys += cells.view(np.uint32)[step]
     return keys
+
+
+@lru_cache(1024)
+def _plan(crosses: Crosses, n_numbers: int) -> tuple[Array, Array, Array]:
+    """The columns in use, and each cross's place among them. Leading zeros change no key."""
+    used, length = sorted({at for each in crosses for at in each}), max(map(len, crosses))
+    steps = [[-1] * (length - len(each)) + [used.index(at) for at in each] for each in crosses]
+    positions = np.array(used)
+    is_number = positions < n_numbers
+    return positions[is_number], positions[~is_number] - n_numbers, np.transpose(steps)
 
 
 def signals(target: Target) -> Array:
@@ -49,10 +69,17 @@ class TargetEncoding:
     keys: Array
     values: Array
 
-    def encode(self, table: Table) -> Array:
-        keys = level_keys(table, self.columns)
-        found = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        return self.values[np.where(self.keys[found] == keys, found, -1)]
+    def look_up(self, keys: Array) -> Array:
+        found = self.keys.searchsorted(keys)
+        found[self.keys.take(found, mode="clip") != keys] = -1
+        return self.values.take(found, axis=0)
+
+
+def encode_all(encodings: list[TargetEncoding], table: Table) -> list[Array]:
+    if not encodings:
+        return []
+    keys = level_keys(table, tuple(tuple(each.columns) for each in encodings))
+    return list(map(TargetEncoding.look_up, encodings, keys))
 
 
 class TargetEncoder:
@@ -66,7 +93,7 @@ class TargetEncoder:
 
     def fit(self, columns: list[int]) -> tuple[TargetEncoding, Array]:
         """The encoding for new rows, and the cross-fitted values of the training rows."""
-        levels, keys = pd.factorize(level_keys(self._table, columns))
+        levels, keys = pd.factorize(level_keys(self._table, (tuple(columns),))[0])
         cells = self._parts * len(keys) + levels
 
         def by_part(values: Array | None) -> Array:

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from sklearn.base import clone
 
 from outfold.arrays import Array
 from outfold.combiners.decision import learn_tilt, tilted
 from outfold.combiners.greedy import GreedySelection
 from outfold.combiners.nonnegative import SHRINKAGE, NonNegative, pool_around_baseline
 from outfold.combiners.pool import Combiner, Pool
+from outfold.learners.estimator import EstimatorLearner, learner_for
 from outfold.metrics.contract import Metric
 from outfold.metrics.for_values import smooth_pinball
 from outfold.metrics.lookup import loss_of
@@ -80,6 +83,19 @@ class BestOfFamily(Combiner):
         best = {table.families[name]: name for name in worst_first}
         pool = ForMetric(self.metric).learn(table.only(best.values()))
         return replace(pool, weights_=dict.fromkeys(losses, 0.0) | pool.weights_)
+
+
+def combiner_for(
+    chosen: Any, metric: Metric, target: Target, seed: int
+) -> Combiner | EstimatorLearner:
+    """What a `final_estimator` stands for where there is a metric to follow."""
+    if chosen is None:
+        return ForMetric(metric)
+    if isinstance(chosen, GreedySelection) and chosen.metric is None:
+        return clone(chosen).set_params(metric=smooth_metric(metric, target))
+    if isinstance(chosen, Combiner):
+        return chosen
+    return learner_for("final_estimator", chosen, target, seed=seed, method="predict_proba")
 
 
 def smooth_metric(metric: Metric, target: Target) -> Metric:

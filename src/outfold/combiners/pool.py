@@ -36,7 +36,7 @@ class Pool:
     def combine(self, outputs: Mapping[str, Array], X: Any = None) -> Array:
         total = np.zeros(next(iter(outputs.values())).shape)
         for name in self.members:
-            total += self.weights_[name] * self._on_scale(outputs[name])
+            total += self.weights_[name] * self.on_scale(outputs[name])
         if self.intercept_ is not None:
             total += self.intercept_
         if self.scale == "votes":
@@ -46,7 +46,7 @@ class Pool:
             return np.expm1(np.maximum(total, 0))
         return softmax(total) if self.scale == "log" else total
 
-    def _on_scale(self, output: Array) -> Array:
+    def on_scale(self, output: Array) -> Array:
         if self.scale == "votes":
             return one_hot(output.argmax(axis=1), output.shape[1])
         if self.scale == "log1p":

@@ -93,6 +93,7 @@ class Assessed(Ensemble):
     @kept
     def diversity(self) -> Diversity:
         """How the members' out-of-fold errors differ, and what each member adds."""
+        self._check_has_table(ValueError)
         fit, members, width = self._cross_fit(), self._combination.members, self._table.target.width
         if not len(fit.rows):
             raise ValueError("There are too few held-out rows to measure diversity.")
@@ -100,8 +101,9 @@ class Assessed(Ensemble):
         table = self._table.only(members).take(fit.rows[sample])
         weights = getattr(self, "weights_", dict.fromkeys(members, 1))
         rosters = [members, *([name for name in members if name != left] for left in members)]
+        usable = self._table.usable_rows()
         scores = np.array(
-            [self._stack_of(self._table, each).score(self._judge) for each in rosters]
+            [self._stack_of(self._table, each, usable).score(self._judge) for each in rosters]
         )
         return measure_diversity(
             table.predictions,
@@ -112,9 +114,9 @@ class Assessed(Ensemble):
             (scores[1:] - scores[0]) * (-1 if self._judge.greater_is_better else 1),
         )
 
-    def _stack_of(self, table: OutOfFold, names: list[str]) -> CrossFit:
+    def _stack_of(self, table: OutOfFold, names: list[str], rows: Array) -> CrossFit:
         """The cross-fit of a stack of only these candidates, on a sample of the rows."""
-        rows, target = table.usable_rows(), table.target
+        target = table.target
         rows = rows[sample_rows(len(rows), max(_MOST_CELLS_TO_REFIT // max(target.width, 2), 600))]
         twin, combiner = (
             self._copy_with(_table=table.only(names), _metric=self._judge),
@@ -173,12 +175,12 @@ class Assessed(Ensemble):
         """The candidates that the combiner could have been given."""
         return self._table
 
-    def _timeline(self) -> Timeline:
+    def _timeline(self) -> Timeline | None:
         table = self._raced()
         ends = {each.name: each.ended for each in self._standings if each.name in table.predictions}
         order = sorted(ends, key=ends.__getitem__)
         counts = np.unique(np.geomspace(1, len(order), _N_MOMENTS).round().astype(int)).tolist()
-        fits = [self._stack_of(table, order[:count]) for count in counts]
+        fits = [self._stack_of(table, order[:count], table.usable_rows()) for count in counts]
         sample, judge = table.take(fits[0].rows), self._judge
         singles = [
             [ends[name], judge.score(sample.target, sample.predictions[name])] for name in order
@@ -223,7 +225,8 @@ class Assessed(Ensemble):
         from outfold.report.page import render
 
         warnings = getattr(self, "warnings_", [])
-        page = render(self._contents(), self.estimate_, self.verdict_, self.leaderboard(), warnings)
+        tables = self.leaderboard(), self.frontier() if hasattr(self, "frontier") else None
+        page = render(self._contents(), self.estimate_, self.verdict_, *tables, warnings)
         if path is not None:
             page.save(Path(path))
         return page

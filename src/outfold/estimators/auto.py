@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import is_classifier
 
 from outfold.arrays import sample_rows
@@ -25,13 +24,12 @@ from outfold.estimators.base import Classifier, Regressor, Standing
 from outfold.estimators.problem import Problem, Roles, read_monotone
 from outfold.estimators.searched import Searched
 from outfold.execution.cores import count_cores
-from outfold.files.formats import ATTRIBUTE, Reading
 from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
 from outfold.metrics.lookup import find_metric
 from outfold.oof import Bag, OutOfFold
 from outfold.search.depth import find_correction
-from outfold.search.families import Family
+from outfold.search.families import Family, Needs
 from outfold.search.recipe import CARRIED, Recipe, as_plain, describe_member
 from outfold.search.request import Plan, Progress, Request
 from outfold.search.running import Found, run_search
@@ -39,6 +37,7 @@ from outfold.target import Target
 
 _CHARACTERS_PER_SECOND = 1_000_000  # of budget, which keeps text encoding to about a third of it
 _ROWS_TO_TIME = 300
+_SHARE_TO_MEET_A_LATENCY = 0.06  # of the budget
 _PARAMETERS = """
 
     It takes a raw frame: numbers, strings, categories, booleans, dates, text and missing cells.
@@ -69,6 +68,14 @@ _PARAMETERS = """
         "number", "category", "datetime", "text" or "ignored", in place of what a column suggests.
     from_recipe : dict or path, optional
         Train the members of this `recipe()` with its weights, in place of a search.
+    max_latency_ms : float, optional
+        Keep the best stack that predicts one row, as a dict, within this time on this machine.
+    keep_rows : bool
+        If False, leave out row hashes, and the families whose models hold training rows.
+    store : folder, optional
+        Keep each finished fit there, and go on from those that it has.
+    client : Dask client or scheduler address, optional
+        Run the fits on that cluster.
     n_jobs : int
         Cores to use; -1 means all.
     random_state : int or None
@@ -98,6 +105,10 @@ class _AutoStack(Searched):
         monotone: Any = None,
         column_kinds: Any = None,
         from_recipe: Any = None,
+        max_latency_ms: float | None = None,
+        keep_rows: bool = True,
+        store: Any = None,
+        client: Any = None,
         n_jobs: int | None = -1,
         random_state: Any = 0,
         verbose: int = 0,
@@ -119,6 +130,10 @@ class _AutoStack(Searched):
         self.monotone = monotone
         self.column_kinds = column_kinds
         self.from_recipe = from_recipe
+        self.max_latency_ms = max_latency_ms
+        self.keep_rows = keep_rows
+        self.store = store
+        self.client = client
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -158,10 +173,9 @@ class _AutoStack(Searched):
         carried = {key: self._own_or_recipes(key, recipe) for key in CARRIED}
         roles = Roles.of(carried)
         problem = Problem(X, y, sample_weight, groups, validation, roles, is_classifier(self))
-        self._begin_fit(problem.target, None, y)
+        self._begin_fit(problem.target, None, X, y)
+        latency = planning.limit("max_latency_ms", self.max_latency_ms, "milliseconds")
         self.warnings_ = []
-        written = X.attrs.get(ATTRIBUTE) if isinstance(X, pd.DataFrame) else None
-        self._reading = None if written is None else Reading.from_text(written)
         self._rows, (self._scored, self._index) = problem.target.present, problem.scored_rows
         target = problem.target.take(np.flatnonzero(self._rows))
         self._metric = find_metric(carried["metric"], target)
@@ -183,7 +197,9 @@ class _AutoStack(Searched):
         plan = self._plan(recipe, own, budget, target)
         data = Dataset(table, target, self._metric.objective, monotone)
         on_progress = on_progress or (_print_progress if self.verbose else None)
-        found = run_search(self._request(started, budget, plan, target, on_progress), data, splits)
+        for_search = budget * (1 if math.isinf(latency) else 1 - _SHARE_TO_MEET_A_LATENCY)
+        request = self._request(started, for_search, plan, target, on_progress)
+        found = run_search(request, data, splits, self._open_store(), self.client)
 
         self._keep(found, own, carried)
         self._sample = table.take(sample_rows(len(table), _ROWS_TO_TIME))
@@ -196,8 +212,17 @@ class _AutoStack(Searched):
             outputs = {name: fit.held_out for name, fit in found.fits_on_it.items()}
             pool = self.final_estimator_
             self._correction = find_correction(pool, found.one_fold, outputs, data, budget)
+        if math.isfinite(latency):
+            self._keep_within(latency)
+        self._fetch_members()
         self._warn_of_surprises(own)
         return self
+
+    def _keep_within(self, limit: float) -> None:
+        """A limit that nothing meets must not cost the search, so the fastest stack is kept."""
+        self.__dict__.update(vars(self._within(limit)))
+        if self.latency_ms_ > limit:
+            self._warn(self._too_slow(limit))
 
     def _guard(self, problem: Problem, table: Table) -> Target:
         """Look for leaks before the search, and return the target with any copies grouped."""
@@ -216,7 +241,7 @@ class _AutoStack(Searched):
         self._warn(*giveaways(self._schema, table, target))
         if is_shuffled:
             self._warn(*order_in_time(self._schema, table, target))
-        self._fingerprints = Fingerprints.of(table)
+        self._fingerprints = Fingerprints.of(table) if self.keep_rows else Fingerprints.none()
         return target
 
     def _warn(self, *messages: str) -> None:
@@ -243,17 +268,22 @@ class _AutoStack(Searched):
     def _plan(
         self, recipe: Recipe | None, own: dict[str, Family], budget: float, target: Target
     ) -> Plan:
+        needs = Needs(target, self._is_monotone, bool(self.keep_rows))
         if recipe is not None:
-            return recipe.plan(own, target, self._is_monotone)
-        return planning.plan_search(
-            self.include, self.exclude, own, budget, target, self._is_monotone
-        )
+            return recipe.plan(own, needs)
+        return planning.plan_search(self.include, self.exclude, own, budget, needs)
 
     def _request(
         self, started: float, budget: float, plan: Plan, target: Target, on_progress: Any
     ) -> Request:
         combiner = self._combiner(OutOfFold({}, {}, target), is_checked=False)
         seconds, megabytes = self.max_seconds_per_model, self.max_megabytes_per_model
+        cores = count_cores(self.n_jobs)
+        if megabytes is not None and self.client is not None:
+            raise ValueError(
+                "max_megabytes_per_model cannot be enforced on a cluster, as Dask cannot end a "
+                "task. Give the workers a --memory-limit."
+            )
         # Fixed weights and meta-learners cannot say who deserves more fits.
         if not isinstance(combiner, Combiner) or isinstance(combiner, Average | Vote):
             combiner = ForMetric(self._metric)
@@ -267,14 +297,15 @@ class _AutoStack(Searched):
             seconds_per_model=planning.limit("max_seconds_per_model", seconds, "seconds"),
             megabytes_per_model=planning.limit("max_megabytes_per_model", megabytes, "megabytes"),
             keeps_everyone=self.final_estimator is not None,
-            cores=count_cores(self.n_jobs),
+            count_slots=lambda: cores,
             seed=self._seed,
             on_progress=on_progress,
         )
 
     def _keep(self, found: Found, own: dict[str, Family], carried: dict[str, Any]) -> None:
         self._everyone, self._contenders = found.everyone, found.contenders
-        self._bags, self._steering = found.bags, found.steering
+        self._bags, self._steering, self._folds = found.bags, found.steering, found.folds
+        self._allowance, self._imitations = None, {}
         self._fold_models = {name: Bag([fit.model]) for name, fit in found.fits_on_it.items()}
         self._table = self._table_for(self.final_estimator)
         self._standings = [
@@ -318,9 +349,8 @@ class _AutoStack(Searched):
 
     def _warn_of_surprises(self, own: dict[str, Family]) -> None:
         for each in self._standings:
-            broke_limit = "MemoryError" in each.reason or (
-                each.name in own and each.state == "stopped"
-            )
+            is_stopped_own = each.name in own and each.state == "stopped"
+            broke_limit = is_stopped_own or "MemoryError" in each.reason
             if each.state == "failed" or broke_limit:
                 self._warn(f"Candidate {each.name!r} {each.state}: {each.reason}")
         if not self.estimate_.beats_baseline:
@@ -338,10 +368,12 @@ class _AutoStack(Searched):
 
 class AutoStackClassifier(Classifier, _AutoStack):
     __doc__ = "Find and blend classifiers within a time budget." + _PARAMETERS
+    _kind = "AutoStackClassifier"
 
 
 class AutoStackRegressor(Regressor, _AutoStack):
     __doc__ = "Find and blend regressors within a time budget." + _PARAMETERS
+    _kind = "AutoStackRegressor"
 
 
 def _any_raw(own: dict[str, Family]) -> bool:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,13 +19,16 @@ from outfold.assessment.estimate import CrossFit, Estimate, cross_fit, estimate_
 from outfold.combiners.decision import learn_tilt, needs_tilt, tilted
 from outfold.combiners.meta_learner import MetaModel, fit_meta_learner
 from outfold.combiners.pool import Combiner, Pool
+from outfold.files.formats import ATTRIBUTE, Reading
 from outfold.learners.estimator import EstimatorLearner
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
+from outfold.store.folder import Store
 from outfold.target import Target
 
 Owner = TypeVar("Owner", bound="Ensemble")
 Result = TypeVar("Result")
+Board: TypeAlias = dict[str, list[Any]]  # a small table, by column
 
 
 def kept(compute: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
@@ -33,7 +36,7 @@ def kept(compute: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
 
     @wraps(compute)
     def recall(ensemble: Owner) -> Result:
-        check_is_fitted(ensemble)
+        ensemble._check_is_fitted()
         if compute.__name__ not in ensemble._kept:
             ensemble._kept[compute.__name__] = compute(ensemble)
         result: Result = ensemble._kept[compute.__name__]
@@ -61,6 +64,7 @@ class Ensemble(BaseEstimator):
     """Subclasses fill the attributes below in `fit`, then call `_fit_combiner`."""
 
     random_state: Any
+    client: Any
     classes_: Any
     _table: OutOfFold  # of the last layer
     _standings: list[Standing]
@@ -69,6 +73,7 @@ class Ensemble(BaseEstimator):
     _combination: Pool | MetaModel
     _tilt: Array | None = None
     _will_improve: bool = True  # new rows go through better models than those that were scored
+    _reading: Reading | None  # how the training file was read
     _kept: dict[str, Any]
 
     def _combiner(self, table: OutOfFold) -> Combiner | EstimatorLearner:
@@ -82,13 +87,28 @@ class Ensemble(BaseEstimator):
         """A fit that fails must not leave new columns or classes beside old members."""
         self.__dict__.pop("_combination", None)
 
-    def _begin_fit(self, target: Target, index: Any, y: Any) -> None:
+    def _check_is_fitted(self) -> None:
+        if "_combination" not in self.__dict__:  # the full check is too slow for one row
+            check_is_fitted(self)
+
+    def _check_has_table(self, error: type[Exception]) -> None:
+        check_is_fitted(self)
+        if not hasattr(self, "_table"):
+            raise error(
+                "A model file holds no out-of-fold predictions. Use the model that was fitted."
+            )
+
+    def _begin_fit(self, target: Target, index: Any, X: Any, y: Any) -> None:
+        written = X.attrs.get(ATTRIBUTE) if isinstance(X, pd.DataFrame) else None
+        self._reading = None if written is None else Reading.from_text(written)
         name = getattr(y, "name", None)
         self._target_name = "" if name is None else str(name)
         if not target.is_regression:
             self.classes_ = target.classes
         self._index = index
         seed = self.random_state
+        if seed is None and getattr(self, "store", None) is not None:
+            seed = 0  # with new folds, nothing in the store would match
         is_number = isinstance(seed, int | np.integer)
         self._seed = int(seed if is_number else check_random_state(seed).randint(2**31 - 1))
 
@@ -123,7 +143,7 @@ class Ensemble(BaseEstimator):
         return fit_meta_learner(combiner, self._table, rows, self._passed_through)
 
     def _predict_matrix(self, X: Any, method: str) -> Array:
-        check_is_fitted(self)
+        self._check_is_fitted()
         outputs, columns = self._meta_inputs(X, self._combination.members)
         if isinstance(self._combination, Pool):
             return self._combination.combine(outputs)
@@ -132,9 +152,27 @@ class Ensemble(BaseEstimator):
     def _copy_with(self, **params: Any) -> Self:
         """A fitted copy that shares this one's members."""
         check_is_fitted(self)
-        twin = copy.copy(self)
-        twin.__dict__.update({"_kept": {}} | params)
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self) | {"_kept": {}} | params)
         return twin
+
+    def _open_store(self) -> Store | None:
+        if (folder := getattr(self, "store", None)) is None:
+            return None
+        store = Store(folder)
+        store.open(create=True)
+        return store
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A connection to a cluster cannot be pickled, and a fitted model does not need it."""
+        state: dict[str, Any] = super().__getstate__()
+        return state if isinstance(state.get("client", ""), str) else state | {"client": None}
+
+    def __sklearn_clone__(self) -> Self:
+        if getattr(self, "client", None) is None:
+            return super().__sklearn_clone__()
+        twin: Self = copy.copy(self).set_params(client=None).__sklearn_clone__()
+        return twin.set_params(client=self.client)
 
     @property
     def final_estimator_(self) -> Any:
@@ -192,14 +230,19 @@ class Ensemble(BaseEstimator):
 
     def leaderboard(self) -> pd.DataFrame:
         """One row per candidate, best first: its out-of-fold score, weight, cost and state."""
-        check_is_fitted(self)
+        return pd.DataFrame(self._made_board()).set_index("name")
+
+    @kept
+    def _made_board(self) -> Board:
         board = pd.DataFrame(self._standings).set_index("name").drop(columns=["family", "ended"])
         board.insert(1, "weight", pd.Series(getattr(self, "weights_", {}), dtype=float))
         ascending = not self._metric.greater_is_better
         board = board.sort_values(["layer", "score"], ascending=[True, ascending], kind="stable")
         if board["layer"].max() == 1:
             del board["layer"]
-        return board.rename(columns={"score": self._metric.name})
+        return dict(
+            board.rename(columns={"score": self._metric.name}).reset_index().to_dict("list")
+        )
 
 
 def _combiner_has(method: str, built_in: bool) -> Any:
@@ -217,7 +260,7 @@ def _combiner_has(method: str, built_in: bool) -> Any:
 class Classifier(ClassifierMixin, Ensemble):
     def predict(self, X: Any) -> Array:
         """The class of each row, in the labels given to `fit`."""
-        check_is_fitted(self)
+        self._check_is_fitted()
         return self._decide(
             self._predict_matrix(X, "predict" if self._tilt is None else "predict_proba")
         )

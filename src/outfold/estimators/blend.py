@@ -16,6 +16,7 @@ from outfold.estimators.members import Layer, as_layers
 from outfold.folds import Fold, holdout_fold
 from outfold.learners.contract import Dataset
 from outfold.learners.estimator import EstimatorModel
+from outfold.learners.inspection import is_frozen
 from outfold.oof import OutOfFold
 
 _GATE_FRACTION = 0.2
@@ -37,6 +38,10 @@ _PARAMETERS = """
         Give X as well to the meta-learner.
     n_jobs : int, optional
         Cores for all fits together. None fits one at a time and leaves members' threads alone.
+    store : folder, optional
+        Keep each finished fit there, and fit only what it lacks.
+    client : Dask client or scheduler address, optional
+        Run the fits on that cluster.
     random_state : int, optional
         Seeds the split, and members that have no seed of their own.
     verbose : int
@@ -58,6 +63,8 @@ class _Blend(HandBuilt):
         stack_method: str = "auto",
         passthrough: bool = False,
         n_jobs: int | None = None,
+        store: Any = None,
+        client: Any = None,
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -68,6 +75,8 @@ class _Blend(HandBuilt):
         self.stack_method = stack_method
         self.passthrough = passthrough
         self.n_jobs = n_jobs
+        self.store = store
+        self.client = client
         self.random_state = random_state
         self.verbose = verbose
 
@@ -81,7 +90,11 @@ class _Blend(HandBuilt):
             raise ValueError("A blend has one layer of members. For more, use a stack.")
         if not (isinstance(self.holdout, Real) and 0 < self.holdout < 1):
             raise ValueError(f"holdout must be a share between 0 and 1, not {self.holdout!r}.")
-        fold = holdout_fold(np.arange(len(data.target)), data.target, self.holdout, self._seed)
+        rows = np.arange(len(data.target))
+        if self.gate is None and all(is_frozen(each.estimator) for each in layers[0].values()):
+            fold = Fold(rows[:0], rows)  # nobody needs rows to train on
+        else:
+            fold = holdout_fold(rows, data.target, self.holdout, self._seed)
         self.holdout_rows_ = fold.held_out
         if self.gate is None:
             self.__dict__.pop("gate_", None)
@@ -142,7 +155,9 @@ class _Blend(HandBuilt):
 
 class BlendClassifier(Classifier, _Blend):
     __doc__ = "Classifiers fitted once, and combined on one hold-out." + _PARAMETERS
+    _kind = "BlendClassifier"
 
 
 class BlendRegressor(Regressor, _Blend):
     __doc__ = "Regressors fitted once, and combined on one hold-out." + _PARAMETERS
+    _kind = "BlendRegressor"

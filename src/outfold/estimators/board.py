@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,20 +11,18 @@ from threadpoolctl import threadpool_limits
 from outfold.arrays import Array
 from outfold.assessment.estimate import CrossFit
 from outfold.columns.table import Table
-from outfold.estimators.base import Standing
+from outfold.estimators.base import Board, Standing
 from outfold.metrics.contract import Metric
 from outfold.oof import Bag
 
 STACK_ALL, STACK_BEST_OF_FAMILY, STACK_CHOSEN = "stack_all", "stack_best_of_family", "stack_chosen"
 STACK_ROWS = (STACK_ALL, STACK_BEST_OF_FAMILY, STACK_CHOSEN)
 
-Board: TypeAlias = dict[str, list[Any]]  # by column, the first of which is "name"
-
 
 def time_predictions(bags: Mapping[str, Bag], sample: Table) -> dict[str, float]:
-    """Milliseconds for 1,000 rows on one core, from one model of each bag."""
+    """Milliseconds for 1,000 rows on one core, from one model of each bag that is at hand."""
     with threadpool_limits(1):
-        return {name: _time_prediction(bag, sample) for name, bag in bags.items()}
+        return {name: _time_prediction(bag, sample) for name, bag in bags.items() if bag.is_at_hand}
 
 
 def _time_prediction(bag: Bag, sample: Table) -> float:
@@ -48,7 +45,7 @@ def make_board(
     board = pd.DataFrame(map(asdict, standings)).set_index("name")
     board["predict_ms"] = pd.Series(milliseconds, dtype=float)
     for name, members in stacks.items():
-        costs = board.loc[members, ["fits", "fit_seconds", "predict_ms"]].sum()
+        costs = board.loc[members, ["fits", "fit_seconds", "predict_ms"]].sum(skipna=False)
         board.loc[name] = {"family": "stack", "state": "finished", "reason": "", **costs}
     common = _common_rows(list(fits.values()))
     fits = {name: fit.within(common) for name, fit in fits.items()}

@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from outfold.arrays import Array
 from outfold.assessment.drift import describe_drift, find_drift
 from outfold.assessment.estimate import CrossFit, estimate_score
 from outfold.assessment.evaluation import Evaluation
 from outfold.columns.containers import own_columns
-from outfold.columns.frames import as_frame, has_names
+from outfold.columns.frames import as_frame, few_rows, has_names
 from outfold.columns.records import Fingerprints
 from outfold.columns.schema import Schema
 from outfold.columns.table import Table
 from outfold.combiners.decision import tilted
-from outfold.estimators.assessed import Assessed
+from outfold.estimators import exposure
 from outfold.estimators.base import kept
+from outfold.estimators.latency import quickened
 from outfold.estimators.problem import Roles
-from outfold.execution.cores import count_cores
-from outfold.files.formats import Reading
+from outfold.estimators.saved import Saved
+from outfold.execution.cores import count_cores, one_blas_thread
 from outfold.learners.custom import CustomModel
 from outfold.metrics.lookup import find_metric, usual_metrics
 from outfold.oof import Bag
@@ -40,14 +40,14 @@ _ROWS_AT_ONCE = 10_000
 _FEWEST_ROWS_FOR_THREADS = 1000
 
 
-class Deployed(Assessed):
+class Deployed(Saved):
     n_jobs: int | None
     _schema: Schema
     _bags: dict[str, Bag]
+    _sizes: dict[str, int]  # how many models of a member's bag predict, if not all
     _correction: Correction | None = None
     _carried: dict[str, Any]  # the parameters that a recipe carries, as plain values
     _fingerprints: Fingerprints
-    _reading: Reading | None
     warnings_: list[str]
 
     def _describe_columns(self) -> None:
@@ -66,7 +66,6 @@ class Deployed(Assessed):
         ]
 
     def _expected(self) -> "Expected":
-        """What the reader needs to read a later file as the training file was read."""
         from outfold.files.later import Expected
 
         check_is_fitted(self)
@@ -123,8 +122,12 @@ class Deployed(Assessed):
         return Evaluation(len(fit.rows), estimate_score(fit, metric), scores, seen, drift)
 
     def _predict_matrix(self, X: Any, method: str) -> Array:
-        check_is_fitted(self)
+        self._check_is_fitted()
         return self._predict_encoded(self._encode(X), method)
+
+    def _predict_read(self, frame: pd.DataFrame, method: str) -> tuple[Array, dict[str, str]]:
+        table = self._encode(self._in_training_order(frame))
+        return self._predict_encoded(table, method), find_drift(self._schema, table)
 
     def _predict_encoded(self, table: Table, method: str) -> Array:
         predict = self._predict_table
@@ -134,12 +137,21 @@ class Deployed(Assessed):
             return predict(table, method)
         # Users' estimators may not be thread-safe.
         cores = 1 if self._own_models() else count_cores(self.n_jobs)
+        predict(table.take(slice(1)), method)  # so that only one thread parses the models
         size = math.ceil(len(table) / cores / math.ceil(len(table) / cores / _ROWS_AT_ONCE))
         parts = [table.take(slice(at, at + size)) for at in range(0, len(table), size)]
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores) as threads:
+        with one_blas_thread(), ThreadPoolExecutor(cores) as threads:
             return np.vstack(list(threads.map(predict, parts, [method] * len(parts))))
 
     def _encode(self, X: Any) -> Table:
+        schema, needs_raw = self._schema, any(each.inputs is None for each in self._own_models())
+        rows = (
+            None
+            if needs_raw
+            else few_rows(X, schema.used, None if schema.are_named else schema.names)
+        )
+        if rows is not None and (table := schema.encode_cells(rows)) is not None:
+            return table
         frame, by_name = as_frame(X), self._schema.are_named and has_names(X)
         if not by_name and frame.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -147,14 +159,24 @@ class Deployed(Assessed):
                 f"{self.n_features_in_} features as input."
             )
         table = self._schema.encode(frame, by_name)
-        if all(model.inputs is not None for model in self._own_models()):
+        if not needs_raw:
             return table
         if self._schema.are_named and not by_name:
             X = frame.set_axis(self._schema.names, axis=1)
         return replace(table, raw=own_columns(X, self._schema.raw_columns))
 
+    @kept
+    def _member_bags(self) -> dict[str, Bag]:
+        members = self._combination.members
+        return {name: self._bags[name].first(self._sizes.get(name)).at_hand() for name in members}
+
+    @kept
+    def _quick_bags(self) -> dict[str, Bag]:
+        return {name: quickened(bag) for name, bag in self._member_bags().items()}
+
+    @kept
     def _own_models(self) -> list[CustomModel]:
-        firsts = [self._bags[name].models[0] for name in self._combination.members]
+        firsts = [bag.models[0] for bag in self._member_bags().values()]
         return [model for model in firsts if isinstance(model, CustomModel)]
 
     def _predict_table(self, table: Table, method: str) -> Array:
@@ -164,7 +186,17 @@ class Deployed(Assessed):
         return self._correction.apply(self._combination.combine(outputs), outputs, table)
 
     def _meta_inputs(self, X: Any, members: list[str]) -> tuple[Mapping[str, Array], Any]:
-        return {name: self._bags[name].predict(X) for name in members}, None
+        return {name: bag.predict(X) for name, bag in self._quick_bags().items()}, None
+
+    def _member_answers(self, X: Any) -> dict[str, Array]:
+        return dict(self._meta_inputs(self._encode(X), self._combination.members)[0])
+
+    def _held_data(self) -> list[str]:
+        return exposure.held_by(self._schema, self._member_bags(), self._fingerprints)
+
+    def _boosters(self) -> set[str]:
+        firsts = [bag.models[0] for bag in self._member_bags().values()]
+        return {"lightgbm"} | {each.package for each in firsts if hasattr(each, "package")}
 
     @property
     def correction_(self) -> str | None:

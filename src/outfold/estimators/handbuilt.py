@@ -3,38 +3,47 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from outfold.arrays import Array, count_rows
+from outfold.columns.originals import Originals
 from outfold.combiners.features import meta_features
 from outfold.combiners.meta_learner import default_meta_learner
 from outfold.combiners.nonnegative import NonNegative
 from outfold.combiners.pool import Combiner
-from outfold.estimators import members
-from outfold.estimators.assessed import Assessed, rows_to_probe
+from outfold.estimators import exposure, members
+from outfold.estimators.assessed import rows_to_probe
 from outfold.estimators.base import Standing
+from outfold.estimators.exporting import Exportable
+from outfold.estimators.saved import Saved
+from outfold.estimators.stored import GivenMembers
 from outfold.execution.batch import run_all
 from outfold.execution.tasks import Task
+from outfold.figures import some_of
 from outfold.folds import Fold, refit_fold
 from outfold.learners.contract import Dataset
 from outfold.learners.estimator import METHODS, EstimatorLearner, learner_for
 from outfold.metrics.for_classes import ACCURACY
 from outfold.metrics.lookup import default_metric
 from outfold.oof import Bag, OutOfFold, gather
+from outfold.store.shelf import Shelf
 from outfold.target import Target, read_target
+
+if TYPE_CHECKING:
+    from outfold.files.later import Expected
 
 Learners = dict[str, EstimatorLearner]
 _FINAL = "final_estimator"
 
 
-class HandBuilt(Assessed):
+class HandBuilt(Saved):
     estimators: Any
     final_estimator: Any
     stack_method: str
@@ -42,6 +51,9 @@ class HandBuilt(Assessed):
     n_jobs: int | None
     verbose: int
     _times: Array | None = None
+    _layers: list[dict[str, Bag]]
+    _originals: Originals | None
+    _is_whole: bool
 
     def _fit_members(self, data: Dataset, layers: list[Learners], reserves: Learners) -> None:
         """Call `_add_layer` once per layer."""
@@ -75,14 +87,16 @@ class HandBuilt(Assessed):
             sample_weight=sample_weight,
             groups=groups,
         )
-        self._begin_fit(target, X.index if isinstance(X, pd.DataFrame | pd.Series) else None, y)
+        self._begin_fit(target, X.index if isinstance(X, pd.DataFrame | pd.Series) else None, X, y)
         validate_data(self, X, skip_check_array=True)
         *layers, reserves = self._make_learners(target, fit_params)
+        is_table = len(getattr(X, "shape", ())) == 2
+        self._originals, self._is_whole = Originals.of(X) if is_table else None, True
         self._passed_through = _own_copy(X) if self.passthrough else None
         methods = {name: learner.method for name, learner in layers[-1].items()}
         if not reserves:
             self._combiner(OutOfFold({}, methods, target))
-        self._layers: list[dict[str, Bag]] = []
+        self._layers = []
         self._tables: list[OutOfFold] = []
         self._standings = []
         self._fold_models: dict[str, Bag] = {}  # of one fold, for explanations
@@ -127,7 +141,9 @@ class HandBuilt(Assessed):
         tasks = [
             Task(name, n, learner, fold) for name, learner in learners.items() for n, fold in plan
         ]
-        results = iter(run_all(tasks, data, self.n_jobs))
+        shelf = None if (store := self._open_store()) is None else Shelf(store, data)
+        results = iter(run_all(tasks, data, self.n_jobs, self.client, shelf))
+        self._folds = folds
         bags, predictions = {}, {}
         probed = len(folds) - 1 if folds[0].ordered else 0
         if not self._layers:
@@ -208,13 +224,15 @@ class HandBuilt(Assessed):
             raise ValueError("X is flat, but the model was fitted on a table. Reshape your data.")
         validate_data(self, X, skip_check_array=True, reset=False)
         columns = None if self._passed_through is None else X
+        classes = getattr(self, "classes_", None)
         for layer in self._layers[:-1]:
             outputs = {name: bag.predict(features) for name, bag in layer.items()}
-            features = meta_features(outputs, self._table.target.classes, columns)
+            features = meta_features(outputs, classes, columns)
         return {name: self._layers[-1][name].predict(features) for name in members}, columns
 
     def recombine(self, final_estimator: Any = None) -> Self:
         """A new fitted ensemble with another combiner. No member is fitted again."""
+        self._check_has_table(ValueError)
         twin = self._copy_with(final_estimator=final_estimator, _final_fit_params={})
         twin._score_members()
         twin._fit_combiner()
@@ -223,7 +241,7 @@ class HandBuilt(Assessed):
     @property
     def oof_predictions_(self) -> dict[str, Any]:
         """By member name, in input order. A row that was never held out is NaN."""
-        check_is_fitted(self)
+        self._check_has_table(AttributeError)
         return {
             name: self._as_given(values, table.methods[name])
             for table in self._tables
@@ -234,8 +252,69 @@ class HandBuilt(Assessed):
     def named_estimators_(self) -> dict[str, list[Any]]:
         """By member name, the fitted copies that predict new rows."""
         check_is_fitted(self)
-        bags: dict[str, Any] = {name: bag for layer in self._layers for name, bag in layer.items()}
-        return {name: [model.estimator for model in bag.models] for name, bag in bags.items()}
+        return _estimators_of({name: bag for layer in self._layers for name, bag in layer.items()})
+
+    def _to_export(self) -> Exportable:
+        return Exportable(self._table, self._folds, np.arange(len(self._table.target)), self._index)
+
+    def _candidates_on(self, X: Any, names: list[str]) -> dict[str, Array]:
+        return dict(self._meta_inputs(X, names)[0])
+
+    def _member_answers(self, X: Any) -> dict[str, Array]:
+        return self._candidates_on(X, self._combination.members)
+
+    def _held_data(self) -> list[str]:
+        names = some_of([name for layer in self._layer_names() for name in layer])
+        levels = list(self._originals.levels) if self._originals else []
+        repeated = [f"the levels that repeat: {some_of(levels)}"] if levels else []
+        return [exposure.ALWAYS, *repeated, f"{exposure.IN_ESTIMATORS}: {names}"]
+
+    def _column_notes(self) -> list[list[str]]:
+        kinds = self._originals.kinds_by_name() if self._originals else {}
+        return [[name, kind, ""] for name, kind in kinds.items()]
+
+    def _expected(self) -> "Expected":
+        from outfold.files.later import Expected
+
+        check_is_fitted(self)
+        if (originals := self._originals) is None:
+            raise ValueError("This model was not fitted on a table, so no file can be read for it.")
+        classes = self.classes_.tolist() if hasattr(self, "classes_") else None
+        are_named = originals.container == "frame"
+        return Expected(
+            originals.kinds_by_name(), originals.levels, classes, are_named, self._reading
+        )
+
+    def _predict_read(self, frame: pd.DataFrame, method: str) -> tuple[Array, dict[str, str]]:
+        assert self._originals is not None
+        return self._predict_matrix(self._originals.restore(frame), method), {}
+
+    def _stored_members(self) -> GivenMembers:
+        layers = [
+            {name: layer[name] for name in names}
+            for layer, names in zip(self._layers, self._layer_names(), strict=True)
+        ]
+        combiner = self.final_estimator if isinstance(self.final_estimator, Combiner) else None
+        names = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
+        is_whole = self._is_whole and len(layers[-1]) == len(self._layers[-1])
+        return GivenMembers(layers, combiner, self._originals, names, is_whole)
+
+    @classmethod
+    def _with_members(cls, settings: dict[str, Any], members: GivenMembers) -> Self:
+        model = cls(**settings | {"estimators": [], "final_estimator": members.combiner})
+        model._layers, model._originals = members.layers, members.originals
+        model._is_whole, model._kept = members.is_whole, {}
+        model._passed_through = True if model.passthrough else None
+        layers = [
+            [(name, clone(fitted[0])) for name, fitted in _estimators_of(layer).items()]
+            for layer in members.layers
+        ]
+        model.estimators = layers[0] if len(layers) == 1 else layers
+        if members.originals is not None:
+            model.n_features_in_ = members.originals.width
+        if members.feature_names is not None:
+            model.feature_names_in_ = np.array(members.feature_names, dtype=object)
+        return model
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = super().get_params(deep)
@@ -265,6 +344,10 @@ class HandBuilt(Assessed):
         for tag in ("positive_only", "pairwise"):
             setattr(tags.input_tags, tag, any(getattr(each, tag) for each in inputs))
         return tags
+
+
+def _estimators_of(bags: Mapping[str, Any]) -> dict[str, list[Any]]:
+    return {name: [model.estimator for model in bag.models] for name, bag in bags.items()}
 
 
 def indexable(X: Any) -> Any:

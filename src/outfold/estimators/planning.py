@@ -8,7 +8,7 @@ from typing import Any
 from outfold.estimators import members
 from outfold.estimators.board import STACK_ROWS
 from outfold.search.custom import own_family
-from outfold.search.families import FAMILIES, Family, choose_families
+from outfold.search.families import FAMILIES, Family, Needs, choose_families
 from outfold.search.portfolio import PORTFOLIO, entries_of
 from outfold.search.request import Given, Plan
 from outfold.target import Target
@@ -48,10 +48,9 @@ def plan_search(
     exclude: Any,
     own: dict[str, Family],
     budget: float,
-    target: Target,
-    is_monotone: bool,
+    needs: Needs,
 ) -> Plan:
-    families = choose_families(include, exclude, budget, target, is_monotone)
+    families, target = choose_families(include, exclude, budget, needs), needs.target
     # The user's own "svm" or "xgboost" takes the place of the built-in one.
     families = {name: family for name, family in families.items() if name not in own}
     if not families and not own:

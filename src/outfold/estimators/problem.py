@@ -213,7 +213,7 @@ class Problem:
         if (column := roles.read("time_column", frame)) is not None:
             if is_count and cv < 1:
                 raise ValueError(f"cv must be 1 or more, not {cv}.")
-            times = np.unique(_as_times(column), return_inverse=True)[1]
+            times = np.unique(as_times(column), return_inverse=True)[1]
             return Splits(
                 target, seed, forward_folds(times, cv if is_count else None, target), times
             )
@@ -258,7 +258,7 @@ def _rows_of(frame: Any, mask: Array) -> Any:
     return frame if mask.all() else _safe_indexing(frame, np.flatnonzero(mask))
 
 
-def _as_times(column: pd.Series) -> Array:
+def as_times(column: pd.Series) -> Array:
     if kinds.is_number_dtype(column.dtype):
         return np.asarray(column)
     try:

@@ -1,33 +1,30 @@
 """What an automatic stack does once its search is over: list, recombine and save."""
 
 import json
-from dataclasses import asdict
-from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from outfold.arrays import Array
 from outfold.assessment.estimate import CrossFit
 from outfold.columns.frames import has_names, near_match
-from outfold.columns.table import Table
 from outfold.combiners.fixed import Average
-from outfold.combiners.for_metric import BestOfFamily, ForMetric, smooth_metric
+from outfold.combiners.for_metric import BestOfFamily, combiner_for, smooth_metric
 from outfold.combiners.greedy import GreedySelection
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Combiner, Pool
-from outfold.estimators import board
-from outfold.estimators.base import kept
-from outfold.estimators.deployed import Deployed
-from outfold.estimators.stored import STORED_TYPES, Findings, StoredStack
+from outfold.estimators import board, planning
+from outfold.estimators.base import Board, kept
+from outfold.estimators.exporting import Exportable
+from outfold.estimators.stored import FoundMembers
+from outfold.estimators.trimmed import Trimmed
 from outfold.files.atomic import replacing
-from outfold.files.model_file import write_model
-from outfold.learners.estimator import EstimatorLearner, learner_for
+from outfold.folds import Fold
+from outfold.learners.estimator import EstimatorLearner
 from outfold.metrics.contract import Metric
 from outfold.metrics.lookup import usual_metrics
 from outfold.oof import Bag, OutOfFold
@@ -36,15 +33,13 @@ from outfold.search.recipe import write_recipe
 _BEST_OF_FAMILY = "best_of_family"
 
 
-class Searched(Deployed):
-    final_estimator: Any
+class Searched(Trimmed):
     # A model file holds none of these.
-    _everyone: OutOfFold
     _contenders: OutOfFold
     _steering: Array | None
     _rows: Array  # a mask of the given rows that have weight
     _scored: slice
-    _sample: Table
+    _folds: list[Fold]
     _fold_models: dict[str, Bag]
     _is_monotone: bool
     _fixed: Combiner | None  # gives the weights of a recipe
@@ -56,23 +51,16 @@ class Searched(Deployed):
 
     def _combiner(self, table: OutOfFold, is_checked: bool = True) -> Combiner | EstimatorLearner:
         chosen, target = self.final_estimator, table.target
-        if chosen is None:
-            return ForMetric(self._metric)
         if isinstance(chosen, str):
             if chosen != _BEST_OF_FAMILY:
                 raise ValueError(f"The only name for final_estimator is {_BEST_OF_FAMILY!r}.")
             return BestOfFamily(self._metric)
-        if isinstance(chosen, GreedySelection) and chosen.metric is None:
-            chosen = clone(chosen).set_params(metric=smooth_metric(self._metric, target))
-        if isinstance(chosen, Combiner):
-            if is_checked or isinstance(chosen, GreedySelection):
-                chosen.check(table.methods, target.is_regression)
-            return chosen
-        if self._is_monotone:
+        combiner = combiner_for(chosen, self._metric, target, self._seed)
+        if isinstance(combiner, GreedySelection) or (is_checked and isinstance(combiner, Combiner)):
+            combiner.check(table.methods, target.is_regression)
+        if self._is_monotone and not isinstance(combiner, Combiner):
             raise ValueError("A meta-learner could break monotone. Use a built-in combiner.")
-        return learner_for(
-            "final_estimator", chosen, target, seed=self._seed, method="predict_proba"
-        )
+        return combiner
 
     def _fit_combiner(self) -> None:
         self._correction = None
@@ -80,8 +68,9 @@ class Searched(Deployed):
 
     def _final_combination(self, rows: Array) -> Pool | MetaModel:
         # A recipe's weights may have come from these very rows, so the estimate learns its own.
-        if self._fixed is None:
-            return self._combine_on(rows)
+        if self._fixed is None or self._allowance is not None:
+            return super()._final_combination(rows)
+        self._sizes = {}
         return self._fixed.learn(self._table.take(rows))
 
     def _cross_predict(self, train: Array, test: Array) -> tuple[Array, Array]:
@@ -128,19 +117,53 @@ class Searched(Deployed):
             name: at for at, name in enumerate(names) if kinds.get(name, "ignored") != "ignored"
         }
 
-    def recombine(self, final_estimator: Any = None) -> Self:
-        """A new fitted stack of the same candidates with another combiner. None is fitted again."""
+    def recombine(self, final_estimator: Any = None, max_latency_ms: float | None = None) -> Self:
+        """A new fitted stack of the same candidates. None is fitted again.
+
+        With `max_latency_ms`, it is the best that predicts one row, as a dict, within that time.
+        """
         self._check_has_table(ValueError)
-        return self._refitted(final_estimator, self._table_for(final_estimator))
+        limit = planning.limit("max_latency_ms", max_latency_ms, "milliseconds")
+        twin = self._refitted(final_estimator, self._table_for(final_estimator))
+        if max_latency_ms is not None:
+            twin = twin._within(limit)
+            if twin.latency_ms_ > limit:
+                raise ValueError(twin._too_slow(limit))
+        twin.max_latency_ms = max_latency_ms
+        twin._fetch_members()
+        return twin
+
+    def _fetch_members(self) -> None:
+        """So that the model outlives the store or the cluster that holds its parts."""
+        self._member_bags()
+        for name in self._combination.members:
+            self._fold_models[name].at_hand()
+
+    def _too_slow(self, limit: float) -> str:
+        return (
+            f"No stack predicts a row within {limit:g} ms. The fastest takes "
+            f"{self.latency_ms_:.2g} ms on this machine."
+        )
 
     def _refitted(self, final_estimator: Any, table: OutOfFold) -> Self:
-        twin = self._copy_with(final_estimator=final_estimator, _table=table, _fixed=None)
+        twin = self._copy_with(
+            final_estimator=final_estimator,
+            max_latency_ms=None,
+            _table=table,
+            _fixed=None,
+            _allowance=None,
+        )
         twin._fit_combiner()
         return twin
 
+    def _unlimited(self) -> Self:
+        if self._own_row == board.STACK_ALL:
+            return self
+        return self._refitted(None, self._contenders)
+
     @property
     def _own_row(self) -> str:
-        is_default = self.final_estimator is None and self._fixed is None
+        is_default = self.final_estimator is None and self._fixed is self._allowance is None
         return board.STACK_ALL if is_default else board.STACK_CHOSEN
 
     def extract(self, name: str) -> Self:
@@ -149,7 +172,8 @@ class Searched(Deployed):
         if name in (board.STACK_CHOSEN, self._own_row):
             return self._copy_with(_kept=dict(self._kept))
         if name in board.STACK_ROWS:
-            return self.recombine(None if name == board.STACK_ALL else _BEST_OF_FAMILY)
+            combiner = None if name == board.STACK_ALL else _BEST_OF_FAMILY
+            return self._refitted(combiner, self._table_for(combiner))
         if name in self._everyone.predictions:
             return self._refitted(Average(), self._everyone.only([name]))
         standings = {each.name: each for each in self._standings}
@@ -164,11 +188,10 @@ class Searched(Deployed):
 
         All are scored on the same out-of-fold rows. `predict_ms` is for 1,000 rows on one core.
         """
-        check_is_fitted(self)
-        return pd.DataFrame(self._made_board()).set_index("name")
+        return super().leaderboard()
 
     @kept
-    def _made_board(self) -> board.Board:
+    def _made_board(self) -> Board:
         names = dict.fromkeys([self._own_row, board.STACK_ALL, board.STACK_BEST_OF_FAMILY])
         models = {name: self.extract(name) for name in names}
         stacks = {name: model._combination.members for name, model in models.items()}
@@ -194,12 +217,19 @@ class Searched(Deployed):
             presented[name] = self._as_given(every_row[self._scored], "predict_proba")
         return presented
 
-    def _check_has_table(self, error: type[Exception]) -> None:
-        check_is_fitted(self)
-        if not hasattr(self, "_table"):
-            raise error(
-                "A model file holds no out-of-fold predictions. Use the model that was fitted."
-            )
+    @property
+    def folds_(self) -> list[tuple[Array, Array]]:
+        """The training and held-out positions of each fold, as `cv=` takes them."""
+        self._check_has_table(AttributeError)
+        positions = np.flatnonzero(self._rows)
+        return [(positions[fold.train], positions[fold.held_out]) for fold in self._folds]
+
+    def _to_export(self) -> Exportable:
+        rows = np.flatnonzero(self._rows)
+        return Exportable(self._everyone, self._folds, rows - self._scored.start, self._index)
+
+    def _candidates_on(self, X: Any, names: list[str]) -> dict[str, Array]:
+        return {name: self.extract(name)._predict_matrix(X, "predict_proba") for name in names}
 
     def recipe(self, path: str | PathLike[str] | None = None) -> dict[str, Any]:
         """The members, settings and weights as plain JSON values, also written to any `path`.
@@ -221,68 +251,42 @@ class Searched(Deployed):
         if not isinstance(self._combination, Pool):
             return None
         header = self._recipe_header | {"correction": self.correction_}
-        return write_recipe(header, self._described, self._combination)
+        described = {
+            name: each | {"refits": min(each["refits"], self._sizes.get(name, each["refits"]))}
+            for name, each in self._described.items()
+        }
+        return write_recipe(header, described, self._combination)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the members with weight to one file, with no pickle. `outfold.load` reads it."""
-        check_is_fitted(self)
-        members, settings = self._combination.members, self.get_params(deep=False).items()
-        stored = StoredStack(
-            {key: value for key, value in settings if _is_plain(value) and key != "from_recipe"},
-            getattr(self, "classes_", None),
+    def _stored_members(self) -> FoundMembers:
+        return FoundMembers(
             self._schema,
-            {name: self._bags[name] for name in members},
-            self._combination,
-            self._tilt,
+            self._member_bags(),
             self._correction,
             self._carried,
             self._fingerprints,
-            self._reading,
             self.warnings_,
-            self._findings(),
+            self._made_recipe(),
+            self._stored_constant(),
+            self.latency_ms_,
+            self._made_frontier(),
         )
-        weights = getattr(self, "weights_", {})
-        manifest = {
-            "columns": self.column_kinds_,
-            "members": {name: weights.get(name) for name in members},
-            "estimate": asdict(self.estimate_),
+
+    def _stored_constant(self) -> Array:
+        """A scorer cannot be stored, so a loaded model has the default metric in its place."""
+        has_scorer = self._carried["metric"] is None and hasattr(self, "_table")
+        return self._table.target.baseline() if has_scorer else self._constant()
+
+    @classmethod
+    def _with_members(cls, settings: dict[str, Any], members: FoundMembers) -> Self:
+        model = cls(**settings)
+        model._schema, model._bags, model._sizes = members.schema, members.bags, {}
+        model._correction, model._carried = members.correction, members.carried
+        model._fingerprints, model.warnings_ = members.fingerprints, members.warnings
+        model._kept = {
+            "_made_recipe": members.recipe,
+            "_constant": members.constant,
+            "latency_ms_": members.latency_ms,
+            "_made_frontier": members.frontier,
         }
-        write_model(Path(path), manifest, stored, STORED_TYPES)
-
-    @kept
-    def _findings(self) -> Findings:
-        # A scorer cannot be stored, so a loaded model has the default metric in its place.
-        has_metric = self._carried["metric"] is not None
-        constant = self._constant() if has_metric else self._table.target.baseline()
-        made = self._made_board(), self._made_recipe(), self._conformal(), self._contents()
-        return Findings(self.estimate_, self.verdict_, *made, constant)
-
-    def _restore(self, stored: StoredStack) -> Self:
-        if stored.classes is not None:
-            self.classes_ = stored.classes
-        self._schema, self._bags, self._combination = stored.schema, stored.bags, stored.combination
-        self._tilt, self._correction = stored.tilt, stored.correction
-        self._fingerprints, self.warnings_ = stored.fingerprints, stored.warnings
-        self._carried, self._reading, found = stored.carried, stored.reading, stored.findings
-        self._kept = {  # by the name of what would compute each from the out-of-fold table
-            "_findings": found,
-            "estimate_": found.estimate,
-            "verdict_": found.verdict,
-            "_made_board": found.board,
-            "_made_recipe": found.recipe,
-            "_conformal": found.conformal,
-            "_constant": found.constant,
-            "_contents": found.contents,
-            "diversity": found.contents.diversity,
-            "_explanation": found.contents.explanation,
-        }
-        self._describe_columns()
-        return self
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return all(isinstance(item, str) for item in value)
-    if isinstance(value, dict):
-        return all(isinstance(key, str) and isinstance(each, Real) for key, each in value.items())
-    return value is None or isinstance(value, str | Real)
+        model._describe_columns()
+        return model

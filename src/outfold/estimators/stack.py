@@ -33,6 +33,10 @@ _PARAMETERS = """
         "auto" refits when the splits are in time order.
     n_jobs : int, optional
         Cores for all fits together. None fits one at a time and leaves members' threads alone.
+    store : folder, optional
+        Keep each finished fit there, and fit only what it lacks.
+    client : Dask client or scheduler address, optional
+        Run the fits on that cluster.
     random_state : int, optional
         Seeds the folds, and members that have no seed of their own.
     verbose : int
@@ -51,6 +55,8 @@ class _Stack(TransformerMixin, HandBuilt):
         passthrough: bool = False,
         refit: bool | str = "auto",
         n_jobs: int | None = None,
+        store: Any = None,
+        client: Any = None,
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -61,6 +67,8 @@ class _Stack(TransformerMixin, HandBuilt):
         self.passthrough = passthrough
         self.refit = refit
         self.n_jobs = n_jobs
+        self.store = store
+        self.client = client
         self.random_state = random_state
         self.verbose = verbose
 
@@ -89,11 +97,18 @@ class _Stack(TransformerMixin, HandBuilt):
             everything = in_time_order(np.flatnonzero(covered), self._times)
             self._add_layer(data, learners, folds, everything if refit else None)
 
+    def _check_is_whole(self) -> None:
+        check_is_fitted(self)
+        if not self._is_whole:
+            raise ValueError(
+                "transform needs every member, and a model file holds those with weight."
+            )
+
     def transform(self, X: Any) -> Any:
         """The features that the meta-learner gets for new rows."""
-        check_is_fitted(self)
+        self._check_is_whole()
         outputs, columns = self._meta_inputs(X, list(self._layers[-1]))
-        return meta_features(outputs, self._table.target.classes, columns)
+        return meta_features(outputs, getattr(self, "classes_", None), columns)
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit, and return the out-of-fold meta features, so that a later step is safe to train.
@@ -105,12 +120,12 @@ class _Stack(TransformerMixin, HandBuilt):
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` gives."""
-        check_is_fitted(self)
-        names = meta_feature_names(self._layers[-1], self._table.target.classes)
+        self._check_is_whole()
+        names = meta_feature_names(self._layers[-1], getattr(self, "classes_", None))
         if self._passed_through is not None:
             if input_features is None:
                 unnamed = [f"x{position}" for position in range(self.n_features_in_)]
-                input_features = getattr(self._passed_through, "columns", unnamed)
+                input_features = (self._originals and self._originals.names) or unnamed
             names += map(str, input_features)
         return np.asarray(names, dtype=object)
 
@@ -124,7 +139,9 @@ class _Stack(TransformerMixin, HandBuilt):
 
 class StackClassifier(Classifier, _Stack):
     __doc__ = "Classifiers combined by what they predict for rows they did not see." + _PARAMETERS
+    _kind = "StackClassifier"
 
 
 class StackRegressor(Regressor, _Stack):
     __doc__ = "Regressors combined by what they predict for rows they did not see." + _PARAMETERS
+    _kind = "StackRegressor"

@@ -12,14 +12,16 @@ from outfold.assessment.verdict import Gain, Verdict
 from outfold.columns.dense import DenseInputs
 from outfold.columns.generated import TreeInputs
 from outfold.columns.kinds import Levels
+from outfold.columns.originals import CheckRows, Originals
 from outfold.columns.records import Fingerprints
 from outfold.columns.schema import Schema
 from outfold.columns.table import Profile
 from outfold.columns.target_encoding import TargetEncoding
 from outfold.columns.text import SparseSummary, Terms
 from outfold.combiners.meta_learner import MetaModel
-from outfold.combiners.pool import Pool
-from outfold.estimators.board import Board
+from outfold.combiners.pool import Combiner, Pool
+from outfold.estimators.base import Board
+from outfold.files.archive import ArchiveFormat
 from outfold.files.formats import Format, Reading
 from outfold.learners.boosting import BoostingModel
 from outfold.learners.catboost_trees import CatBoostModel
@@ -38,6 +40,8 @@ from outfold.oof import Bag
 from outfold.report.contents import Contents, Timeline
 from outfold.search.depth import Correction
 
+MODEL_FILE = ArchiveFormat("outfold", 1, "an outfold model")
+
 
 @dataclass
 class Findings:
@@ -46,33 +50,58 @@ class Findings:
     estimate: Estimate
     verdict: Verdict
     board: Board
-    recipe: dict[str, Any] | None
     conformal: Conformal
     contents: Contents
-    constant: Array
+    held_data: list[str]
 
 
 @dataclass
-class StoredStack:
-    settings: dict[str, Any]
-    classes: Array | None
+class FoundMembers:
+    """Of an automatic stack."""
+
     schema: Schema
     bags: dict[str, Bag]
-    combination: Pool | MetaModel
-    tilt: Array | None
     correction: Correction | None
     carried: dict[str, Any]
     fingerprints: Fingerprints
-    reading: Reading | None
     warnings: list[str]
+    recipe: dict[str, Any] | None
+    constant: Array
+    latency_ms: float
+    frontier: Board
+
+
+@dataclass
+class GivenMembers:
+    """Of a hand-built stack or blend."""
+
+    layers: list[dict[str, Bag]]
+    combiner: Combiner | None
+    originals: Originals | None
+    feature_names: list[str] | None
+    is_whole: bool  # no member of the last layer was left out
+
+
+@dataclass
+class Stored:
+    kind: str
+    settings: dict[str, Any]
+    classes: Array | None
+    members: FoundMembers | GivenMembers
+    combination: Pool | MetaModel
+    tilt: Array | None
+    reading: Reading | None
     findings: Findings
+    check_rows: CheckRows | None
+    answers: dict[str, Array]
 
 
 STORED_TYPES = (
-    *(StoredStack, Findings, Bag, Pool, MetaModel, Correction, Estimate, Objective),
+    *(Stored, FoundMembers, GivenMembers, Findings, Bag, Pool, MetaModel, Correction),
     *(Schema, Levels, Terms, SparseSummary, Profile, DenseInputs, TreeInputs, TargetEncoding),
     *(Link, LinearModel, ForestModel, BoostingModel, KernelModel, Cut, Cell, NetworkModel),
     *(QuadraticModel, XGBoostModel, CatBoostModel, ClassicModel, CustomModel, EstimatorModel),
     *(Fingerprints, Conformal, Verdict, Gain, Contents, Timeline, Explanation, Dependence),
-    *(Diversity, Variance, Decomposition, Reading, Format),
+    *(Diversity, Variance, Decomposition, Reading, Format, Estimate, Objective),
+    *(Originals, CheckRows),
 )

@@ -1,9 +1,13 @@
 """Run a fixed list of tasks, all of which must succeed."""
 
+from dataclasses import replace
+from typing import Any
+
 from outfold.execution.cores import count_cores
 from outfold.execution.local import LocalExecutor
-from outfold.execution.tasks import Outcome, Task
-from outfold.learners.contract import Dataset, FoldFit
+from outfold.execution.tasks import Executor, Memory, Outcome, Task
+from outfold.extras import require_extra
+from outfold.learners.contract import Dataset, FoldFit, at_hand
 
 
 class MemberError(ValueError):
@@ -15,19 +19,22 @@ class MemberTypeError(MemberError, TypeError):
 
 
 class _Batch:
-    def __init__(self, tasks: list[Task]) -> None:
-        self._waiting = list(tasks)
-        self._size = len(tasks)
+    def __init__(self, tasks: list[Task], memory: Memory | None) -> None:
+        self._size, self._memory = len(tasks), memory
         self._seconds: dict[str, float] = {}
         self._started: set[str] = set()
         self.fits: dict[Task, tuple[FoldFit, float]] = {}
+        for task in tasks:
+            if memory and (known := memory.recall(task)) and isinstance(known.result, FoldFit):
+                self.fits[task] = known.result, known.seconds
+        self.waiting = [task for task in tasks if task not in self.fits]
 
     def next_task(self, has_process: bool) -> Task | None:
-        if not (self._waiting and has_process):
+        if not (self.waiting and has_process):
             return None
         # One fit of each member first, then the slowest, so that the cores finish together.
-        task = max(self._waiting, key=self._urgency)
-        self._waiting.remove(task)
+        task = max(self.waiting, key=self._urgency)
+        self.waiting.remove(task)
         self._started.add(task.candidate)
         return task
 
@@ -45,16 +52,32 @@ class _Batch:
             ) from result
         self.fits[task] = result, outcome.seconds
         self._seconds[task.candidate] = outcome.seconds
+        if self._memory:
+            self._memory.keep(outcome)
 
     def is_finished(self) -> bool:
         return len(self.fits) == self._size
 
 
-def run_all(tasks: list[Task], data: Dataset, n_jobs: int | None) -> list[tuple[FoldFit, float]]:
+def run_all(
+    tasks: list[Task],
+    data: Dataset,
+    n_jobs: int | None,
+    client: Any = None,
+    memory: Memory | None = None,
+) -> list[tuple[FoldFit, float]]:
     """Each task's fit and seconds, in the order given."""
-    cores = count_cores(n_jobs)
-    slots = min(cores, len(tasks))
-    threads = None if n_jobs is None else cores // slots
-    batch = _Batch(tasks)
-    LocalExecutor(slots, threads, processes=slots - 1).run(data, batch)
-    return [batch.fits[task] for task in tasks]
+    cores, batch = count_cores(n_jobs), _Batch(tasks, memory)
+    if slots := min(cores, len(batch.waiting)):
+        threads = None if n_jobs is None else cores // slots
+        executor: Executor = LocalExecutor(slots, threads, processes=slots - 1)
+        (executor if client is None else on_cluster(client, data)).run(data, batch)
+    fits = (batch.fits[task] for task in tasks)
+    return [(replace(fit, model=at_hand(fit.model)), seconds) for fit, seconds in fits]
+
+
+def on_cluster(client: Any, data: Dataset) -> Executor:
+    require_extra("distributed", "dask")
+    from outfold.execution.cluster import ClusterExecutor
+
+    return ClusterExecutor(client, data)

@@ -2,9 +2,14 @@
 
 import multiprocessing
 import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from numbers import Integral
 
 import loky
+from threadpoolctl import ThreadpoolController
 
 
 def count_cores(n_jobs: int | None) -> int:
@@ -19,3 +24,32 @@ def count_cores(n_jobs: int | None) -> int:
         # A joblib worker, as in GridSearchCV(n_jobs=2), is told its share of the cores this way.
         available = min(available, int(share))
     return max(1, min(n_jobs, available) if n_jobs > 0 else available + 1 + n_jobs)
+
+
+class _SharedLimit:
+    """BLAS has one setting per process, so the first caller sets it and the last restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers, self._limit = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._callers:
+                self._limit.enter_context(_blas().limit(limits=1))
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    self._limit.close()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+one_blas_thread = _SharedLimit()

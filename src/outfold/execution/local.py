@@ -47,6 +47,9 @@ class LocalExecutor:
         self._over = threading.Event()
         self._failure: BaseException | None = None
 
+    def count_slots(self) -> int:
+        return self._slots
+
     def run(self, data: Dataset, agenda: Agenda) -> None:
         self._data, self._agenda = data, agenda
         # Weights are routed by step name, which pipelines refuse while metadata routing is on.

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from sklearn import config_context
+from threadpoolctl import threadpool_limits
 
 from outfold.folds import Fold
 from outfold.learners.contract import Allowance, Dataset, FoldFit, Learner
@@ -52,6 +54,26 @@ class Agenda(Protocol):
 
     def is_finished(self) -> bool:
         """Once this is true, tasks that still run are stopped and their results are dropped."""
+
+
+class Executor(Protocol):
+    def count_slots(self) -> int:
+        """How many tasks it can run at once just now."""
+
+    def run(self, data: Dataset, agenda: Agenda) -> None:
+        """Start each task once and record its outcome once, until the agenda is finished."""
+
+
+class Memory(Protocol):
+    def recall(self, task: Task) -> Outcome | None: ...
+
+    def keep(self, outcome: Outcome) -> None: ...
+
+
+def fit_again(task: Task, data: Dataset) -> Outcome:
+    """Here and now, for a model that was lost."""
+    with threadpool_limits(1), config_context(enable_metadata_routing=False):
+        return Outcome(task, *perform(task, data, 1))
 
 
 def perform(

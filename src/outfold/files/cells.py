@@ -45,21 +45,22 @@ class Cells:
         yield self.known(pc.utf8_trim_whitespace(self.column))
 
     @cached_property
-    def _encoded(self) -> tuple[pa.Array, Array]:
+    def _encoded(self) -> list[pa.DictionaryArray]:
         is_huge = self.column.nbytes > 2**30  # its distinct cells could pass what 32 bits index
-        chunks = pc.dictionary_encode(
-            self.column.cast(pa.large_string()) if is_huge else self.column
-        ).chunks
-        codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
-        return _cleaned(chunks[-1].dictionary.cast(pa.large_string())), codes
+        column = self.column.cast(pa.large_string()) if is_huge else self.column
+        return list(pc.dictionary_encode(column).chunks)
 
     @property
+    def as_written(self) -> pa.Array:
+        return self._encoded[-1].dictionary.cast(pa.large_string())
+
+    @cached_property
     def spellings(self) -> pa.Array:
-        return self._encoded[0]
+        return _cleaned(self.as_written)
 
-    @property
+    @cached_property
     def codes(self) -> Array:
-        return self._encoded[1]
+        return np.concatenate([chunk.indices.to_numpy() for chunk in self._encoded])
 
     @cached_property
     def counts(self) -> Array:

@@ -8,11 +8,14 @@ import pyarrow.compute as pc
 
 from outfold.columns.frames import near_match
 from outfold.files.formats import match_names, tidy_name
+from outfold.files.numbers import Numbers
 from outfold.files.opening import Opened
 from outfold.files.typist import Typist
 
 
-def find_name(wanted: str, names: list[str], opened: Opened | None = None) -> str:
+def find_name(
+    wanted: str, names: list[str], opened: Opened | None = None, where: str = "The table"
+) -> str:
     """The column that a name in any case, a position from 1, or "last" stands for."""
     if found := match_names([tidy_name(wanted)] if wanted not in names else [wanted], names):
         return next(iter(found.values()))
@@ -29,9 +32,7 @@ def find_name(wanted: str, names: list[str], opened: Opened | None = None) -> st
         hint += ", or pass --header"
     elif opened is not None and len(names) == 1:
         hint = f". It was read as one column, {names[0][:60]!r}, so {opened.cure}"
-    raise ValueError(
-        f"{'The table' if opened is None else opened.name} has no column {wanted!r}{hint}."
-    )
+    raise ValueError(f"{where if opened is None else opened.name} has no column {wanted!r}{hint}.")
 
 
 def without_empty_columns(table: pa.Table, has_header: bool) -> pa.Table:
@@ -39,11 +40,16 @@ def without_empty_columns(table: pa.Table, has_header: bool) -> pa.Table:
     empty = []
     for at, name in reversed(list(enumerate(table.column_names))):
         is_unnamed = not has_header or name == f"column {at + 1}"
-        if is_unnamed and pc.all(pc.equal(pc.utf8_trim_whitespace(table.column(at)), "")).as_py():
+        if is_unnamed and _is_blank(table.column(at)):
             empty.append(at)
         elif not has_header:
             break
     return table.select(sorted(set(range(table.num_columns)) - set(empty)))
+
+
+def _is_blank(column: pa.ChunkedArray) -> bool:
+    was_cast = pa.types.is_null(column.type)
+    return not was_cast and pc.all(pc.equal(pc.utf8_trim_whitespace(column), "")).as_py()
 
 
 def needs_parsing(column: pa.ChunkedArray, kind: str | None) -> bool:
@@ -52,18 +58,24 @@ def needs_parsing(column: pa.ChunkedArray, kind: str | None) -> bool:
 
 
 def as_frame(
-    table: pa.Table, is_text: Mapping[str, bool], typist: Typist, target: str | None
+    table: pa.Table,
+    is_text: Mapping[str, bool],
+    typist: Typist,
+    target: str | None,
+    cast: Mapping[str, Numbers],
 ) -> pd.DataFrame:
     texts = {name: table[name] for name in is_text if is_text[name]}
-    texts = {
-        name: c if c.type == pa.string() and not c.null_count else c.cast(pa.string()).fill_null("")
-        for name, c in texts.items()
-    }
-    columns = typist.type(texts, target)
+    texts = {name: c if name in cast else _as_text(c) for name, c in texts.items()}
+    columns = typist.type(texts, target, cast)
     columns |= dict(
         to_pandas(table.select([name for name in is_text if name not in texts])).items()
     )
     return pd.DataFrame({name: columns[name] for name in is_text}, copy=False)
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_text = column.type == pa.string() and not column.null_count
+    return column if is_text else column.cast(pa.string()).fill_null("")
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from outfold.files.frames import (
     without_empty_columns,
 )
 from outfold.files.opening import Clues, Opened, open_table
+from outfold.files.sources import open_source
 from outfold.files.typist import Typist
 
 _MOST_WORDS_AS_CLUES = 300
@@ -54,7 +55,7 @@ def read_later(
     )
     kinds = {name: kind for name, kind in expected.kinds.items() if kind != "ignored"}
 
-    with open_table(path, options, clues, notes) as opened:
+    with open_source(path) as source, open_table(source, options, clues, notes) as opened:
         typist = None
         for batch in filter(len, opened.batches):
             if typist is None:
@@ -75,7 +76,7 @@ def read_later(
                 or reading.formats.get(name) == Format("category")
                 for name, kind in kinds.items()
             }
-            yield as_frame(raw, is_text, typist, target), raw
+            yield as_frame(raw, is_text, typist, target, {}), raw
         if typist is None:
             raise ValueError(f"{opened.name} has no rows below its header.")
         typist.finish()

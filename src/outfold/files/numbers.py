@@ -60,24 +60,31 @@ def parse_numbers(cells: Cells, is_wanted: bool, notes: list[str]) -> Numbers | 
         n_like = sum(bool(re.match(_PARTS, each)) for each in sample)
         if n_like <= 0.7 * len(sample):
             return None
-    if all(map(_PLAIN.fullmatch, cells.sample)) and (plain := _parse_plain(cells)):
-        return plain
-    return _parse_spellings(cells, is_wanted, notes)
+    return parse_plain(cells) or _parse_spellings(cells, is_wanted, notes)
 
 
-def _parse_plain(cells: Cells) -> Numbers | None:
+def parse_plain(cells: Cells) -> Numbers | None:
     """The usual column, in one pass. None if it needs a closer look."""
+    if not all(map(_PLAIN.fullmatch, cells.sample)):
+        return None
     dotted = [each for each in cells.sample if "." in each]
     if dotted and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", each) for each in dotted):
         return None
+    values = cast_plain(cells, has_points=bool(dotted))
+    return None if values is None else Numbers({"." if dotted else None: values})
+
+
+def cast_plain(cells: Cells, has_points: bool) -> Array | None:
+    """None unless every cell is missing or a bare number. Whole ones must not look like codes."""
     for column in cells.ways_to_cast():
         try:
-            values = _cast(column, pa.float64() if dotted else pa.int64())
+            values = _cast(column, pa.float64() if has_points else pa.int64())
         except pa.ArrowInvalid:
             continue
-        if not dotted and (np.fmax.reduce(values) >= 1e15 or any(map(_is_padded, column.chunks))):
-            return None
-        return Numbers({"." if dotted else None: values})
+        are_codes = not has_points and (
+            np.fmax.reduce(values, initial=0) >= 1e15 or any(map(_is_padded, column.chunks))
+        )
+        return None if are_codes else values
     return None
 
 
@@ -92,7 +99,7 @@ def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> Array:
 
 def _is_padded(digits: pa.Array) -> bool:
     zeros = digits.filter(pc.starts_with(digits, "0"))
-    return bool((pc.max(pc.binary_length(zeros)).as_py() or 0) > 1)
+    return bool(len(zeros) and pc.max(pc.binary_length(zeros)).as_py() > 1)
 
 
 def _parse_spellings(cells: Cells, is_wanted: bool, notes: list[str]) -> Numbers | None:

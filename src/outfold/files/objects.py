@@ -1,37 +1,62 @@
 """Other libraries' estimators as bytes, by skops. Importing it is slow, so that waits for use."""
 
+import io
+import re
+import warnings
+import zipfile
 from collections.abc import Iterable
 from typing import Any
 
-# What scikit-learn's families need beyond the types that skops itself trusts.
-ALLOWED = frozenset(
-    {
-        "numpy.dtype",
-        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-        "sklearn.feature_selection._univariate_selection.f_classif",
-        "sklearn.feature_selection._univariate_selection.f_regression",
-        "sklearn.tree._tree.Tree",
-    }
-)
+from sklearn.exceptions import InconsistentVersionWarning
+
+from outfold.files.allowed import ALLOWED
+from outfold.files.archive import MOST_UNPACKED_BYTES
 
 
 class UntrustedError(ValueError):
     pass
 
 
-def to_bytes(estimator: Any) -> bytes:
+class EstimatorError(ValueError):
+    """An estimator in an undamaged file could not be built with the installed libraries."""
+
+
+def to_bytes(estimator: Any) -> tuple[bytes, set[str]]:
+    """With the packages whose types it holds."""
     import skops.io
 
-    return bytes(skops.io.dumps(estimator))
+    try:
+        content = bytes(skops.io.dumps(estimator))
+    except Exception as error:
+        raise ValueError(
+            f"A {type(estimator).__name__} cannot go in a model file: {error}. Leave that member "
+            "out, or save the model with pickle."
+        ) from error
+    with zipfile.ZipFile(io.BytesIO(content)) as file:
+        schema = file.read("schema.json").decode()
+    if '"<lambda>"' in schema:
+        raise ValueError(
+            f"A {type(estimator).__name__} holds a lambda, which could not be loaded again. Use a "
+            "function that a module defines."
+        )
+    return content, {"skops", *re.findall(r'"__module__": "(\w+)', schema)}
 
 
 def from_bytes(content: bytes, trusted: Iterable[str]) -> Any:
     import skops.io
 
+    with zipfile.ZipFile(io.BytesIO(content)) as file:
+        if sum(each.file_size for each in file.infolist()) > min(len(content), MOST_UNPACKED_BYTES):
+            raise ValueError("it has a packed estimator, and outfold writes none")
     needed = skops.io.get_untrusted_types(data=content)
     if unknown := sorted(set(needed) - ALLOWED - set(trusted)):
         raise UntrustedError(
             f"The model holds types that are not on the allow-list: {', '.join(unknown)}. If you "
             f"trust its maker, load it with trusted={unknown!r}, or --trust for each."
         )
-    return skops.io.loads(content, trusted=needed)
+    try:
+        # The check rows say whether another version matters.
+        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+            return skops.io.loads(content, trusted=needed)
+    except Exception as error:
+        raise EstimatorError(f"{type(error).__name__}: {error}") from error

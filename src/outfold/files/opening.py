@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -14,7 +13,7 @@ from outfold.files.delimited import Delimited
 from outfold.files.formats import Options
 from outfold.files.layout import HEAD_ROWS, find_layout, records_only
 from outfold.files.records import is_json, read_json, read_sheet
-from outfold.files.sources import Source, check_unpacked, check_width, open_source
+from outfold.files.sources import Source, check_unpacked, check_width
 
 _CELLS_AT_ONCE = 1_000_000
 
@@ -46,23 +45,22 @@ class Clues:
 
 
 @contextmanager
-def open_table(path: Path, options: Options, clues: Clues, notes: list[str]) -> Iterator[Opened]:
-    with open_source(path) as source:
-        try:
-            if options.sheet is not None and source.kind != "workbook":
-                raise ValueError(f"{source.name} is not a workbook, so it has no --sheet.")
-            if source.kind == "parquet":
-                yield _open_parquet(source)
-            elif source.kind == "workbook":
-                yield _lay_out(
-                    source, read_sheet(source, options.sheet, notes), options, clues, notes
-                )
-            else:
-                yield _open_text(source, options, clues, notes)
-        except UnicodeError as error:
-            raise ValueError(
-                f"{source.name} cannot be decoded: {error}. Name its --encoding."
-            ) from error
+def open_table(
+    source: Source, options: Options, clues: Clues, notes: list[str]
+) -> Iterator[Opened]:
+    try:
+        if options.sheet is not None and source.kind != "workbook":
+            raise ValueError(f"{source.name} is not a workbook, so it has no --sheet.")
+        if source.kind == "parquet":
+            yield _open_parquet(source)
+        elif source.kind == "workbook":
+            yield _lay_out(source, read_sheet(source, options.sheet, notes), options, clues, notes)
+        else:
+            yield _open_text(source, options, clues, notes)
+    except UnicodeError as error:
+        raise ValueError(
+            f"{source.name} cannot be decoded: {error}. Name its --encoding."
+        ) from error
 
 
 def _open_text(source: Source, options: Options, clues: Clues, notes: list[str]) -> Opened:

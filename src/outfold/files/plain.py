@@ -1,5 +1,7 @@
-"""Fitted state as plain data: JSON values, and a list of numeric arrays that they point into."""
+"""Fitted state as plain data: JSON values, and the bytes of the arrays that they point to."""
 
+import hashlib
+import math
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from typing import Any
@@ -9,20 +11,24 @@ import numpy as np
 from outfold.arrays import Array
 from outfold.files import objects
 
+_LONGEST_TEXT_IN_JSON = 2000
+_ALIGNMENT = 16
 
-class PlainData:
-    """Converts both ways for a fixed set of dataclasses, and for estimators of allowed types."""
 
-    def __init__(
-        self, types: Iterable[type], arrays: Iterable[Array] = (), trusted: Iterable[str] = ()
-    ) -> None:
-        self._trusted = [trusted] if isinstance(trusted, str) else list(trusted)
-        self._types = {kind.__name__: kind for kind in types}
-        self.arrays = list(arrays)
+class PlainWriter:
+    """For a fixed set of dataclasses, and for estimators, whose packages it notes."""
+
+    def __init__(self, types: Iterable[type] = ()) -> None:
+        self._types = set(types)
+        self._offsets: dict[bytes, int] = {}  # by content, as fold models share many arrays
+        self.arrays = bytearray()
+        self.packages: set[str] = set()
 
     def write(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             value = value.item()
+        if isinstance(value, str) and len(value) > _LONGEST_TEXT_IN_JSON:
+            return {"text": self._bytes(value.encode(errors="surrogatepass"))}
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, list | tuple):
@@ -32,26 +38,74 @@ class PlainData:
         if isinstance(value, np.ndarray):
             if value.dtype == object:
                 return {"objects": self.write(value.tolist())}
-            self.arrays.append(value)
-            return {"array": len(self.arrays) - 1}
+            return {"array": [value.dtype.str, value.shape, self._bytes(value.tobytes())[0]]}
         if hasattr(value, "get_params"):
-            return {"estimator": self.write(np.frombuffer(objects.to_bytes(value), np.uint8))}
-        if not is_dataclass(value) or type(value) not in self._types.values():
-            raise TypeError(f"A {type(value).__name__} has no plain-data form.")
+            content, packages = objects.to_bytes(value)
+            self.packages |= packages
+            return {"estimator": self._bytes(content)}
+        if not is_dataclass(value) or type(value) not in self._types:
+            raise TypeError(f"A model file cannot hold a {type(value).__name__}.")
         state = {each.name: self.write(getattr(value, each.name)) for each in fields(value)}
         return {type(value).__name__: state}
 
+    def _bytes(self, content: bytes) -> list[int]:
+        key = hashlib.sha256(content).digest()
+        if key not in self._offsets:
+            self._offsets[key] = len(self.arrays)
+            self.arrays += content
+            self.arrays += bytes(-len(content) % _ALIGNMENT)
+        return [self._offsets[key], len(content)]
+
+
+class PlainReader:
+    """Builds only the given types, and has each check itself if it can."""
+
+    def __init__(
+        self, arrays: bytes | bytearray, types: Iterable[type] = (), trusted: Iterable[str] = ()
+    ) -> None:
+        self._arrays = memoryview(arrays)
+        self._types = {kind.__name__: kind for kind in types}
+        self._trusted = [trusted] if isinstance(trusted, str) else list(trusted)
+
     def read(self, value: Any) -> Any:
         if isinstance(value, list):
-            return [self.read(item) for item in value]
+            return [self.read(item) if isinstance(item, list | dict) else item for item in value]
         if not isinstance(value, dict):
             return value
         ((kind, content),) = value.items()
         if kind == "array":
-            return self.arrays[content]
+            return self._array(*content)
+        if kind == "text":
+            return str(self._bytes(*content), "utf-8", "surrogatepass")
         if kind == "estimator":
-            return objects.from_bytes(self.read(content).tobytes(), self._trusted)
+            return objects.from_bytes(bytes(self._bytes(*content)), self._trusted)
         if kind == "objects":
-            return np.array(content, dtype=object)
+            return np.array(self.read(content), dtype=object)
         state = {key: self.read(item) for key, item in content.items()}
-        return state if kind == "dict" else self._types[kind](**state)
+        if kind == "dict":
+            return state
+        built = self._types[kind](**state)
+        if hasattr(built, "check"):
+            built.check()
+        return built
+
+    def _bytes(self, offset: int, length: int) -> memoryview:
+        if not 0 <= offset <= offset + length <= len(self._arrays):
+            raise ValueError("it points outside its arrays")
+        return self._arrays[offset : offset + length]
+
+    def _array(self, kind: str, shape: list[int], offset: int) -> Array:
+        dtype = np.dtype(kind)
+        if dtype.kind not in "biufmMSU":
+            raise ValueError(f"it has an array of type {kind!r}")
+        content = self._bytes(offset, math.prod(shape) * dtype.itemsize)
+        return np.frombuffer(content, dtype).reshape(shape)
+
+
+def count_bytes(value: Any) -> int:
+    """Roughly what a fitted state takes up. Other libraries' objects count as nothing."""
+    if is_dataclass(value):
+        return sum(count_bytes(getattr(value, each.name)) for each in fields(value))
+    if isinstance(value, list):
+        return sum(map(count_bytes, value))
+    return len(value) if isinstance(value, str) else getattr(value, "nbytes", 0)

@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from outfold.columns.frames import find_columns
-from outfold.files.formats import ATTRIBUTE, Options, Reading
+from outfold.files.formats import ATTRIBUTE, Options, Reading, match_names
 from outfold.files.frames import (
     as_frame,
     find_name,
@@ -20,8 +18,10 @@ from outfold.files.frames import (
     with_target,
     without_empty_columns,
 )
+from outfold.files.gathering import NotPlainAfterAll, gather, where_filled
 from outfold.files.later import read_whole
 from outfold.files.opening import Clues, open_table
+from outfold.files.sources import Source, open_source
 from outfold.files.typist import Typist
 
 
@@ -93,25 +93,43 @@ def read_table(
 
 def read_first(path: Path, options: Options, target: str | None, notes: list[str]) -> pd.DataFrame:
     """The whole table, with its `Reading` as an attribute."""
+    with open_source(path) as source:
+        try:
+            return _read(source, options, target, notes, casts_early=True)
+        except NotPlainAfterAll:
+            notes.clear()
+            return _read(source, options, target, notes, casts_early=False)
+
+
+def _read(
+    source: Source, options: Options, target: str | None, notes: list[str], casts_early: bool
+) -> pd.DataFrame:
     clues = Clues([*options.kinds, *filter(None, [target])])
-    with open_table(path, options, clues, notes) as opened:
-        table = pa.concat_tables(list(opened.batches)).rename_columns(opened.names)
+    with open_table(source, options, clues, notes) as opened:
+        find_columns(opened.names, opened.names)
+        not_numbers = [name for name, kind in options.kinds.items() if kind != "number"]
+        may_cast = set(opened.names) - set(match_names(not_numbers, opened.names).values())
+        table, cast = gather(
+            (batch.rename_columns(opened.names) for batch in opened.batches),
+            may_cast if casts_early and not opened.is_typed else set(),
+            options.missing,
+        )
     if not len(table):
         raise ValueError(f"{opened.name} has no rows below its header.")
     table = table if opened.is_typed else without_empty_columns(table, opened.has_header)
     names, n_rows = table.column_names, len(table)
-    find_columns(names, names)
     kinds = {find_name(name, names, opened): kind for name, kind in options.kinds.items()}
     target = None if target is None else find_name(target, names, opened)
+    if any(kinds.get(name, "number") != "number" for name in cast):  # it was named by position
+        raise NotPlainAfterAll
     if target is not None and not opened.is_typed:  # so that broken rows do not spoil the typing
-        has_target = pc.not_equal(pc.utf8_trim_whitespace(table[target]), "")
-        table = table if pc.all(has_target).as_py() else table.filter(has_target)
+        table, cast = where_filled(table, cast, target)
 
     typist = Typist(replace(options, kinds=kinds), opened, Reading({}, []), {}, notes)
     is_text = {
         name: not opened.is_typed or needs_parsing(table[name], kinds.get(name)) for name in names
     }
-    frame = as_frame(table, is_text, typist, target)
+    frame = as_frame(table, is_text, typist, target, cast)
     typist.finish()
     reading = Reading(
         typist.formats,

@@ -45,15 +45,19 @@ class Typist:
         self._examples: dict[str, str] = {}
 
     def type(
-        self, columns: Mapping[str, pa.ChunkedArray], target: str | None
+        self,
+        columns: Mapping[str, pa.ChunkedArray],
+        target: str | None,
+        cast: Mapping[str, Numbers],
     ) -> dict[str, pd.Series]:
+        def parse(cells: Cells, notes: list[str]) -> Numbers | Dates | pd.Series:
+            return cast.get(cells.name) or self._parse(cells, cells.name == target, notes)
+
         cells = [Cells(name, column, self._options.missing) for name, column in columns.items()]
         is_large = any(len(each.column) > _FEWEST_ROWS_FOR_THREADS for each in cells[:1])
         with ThreadPoolExecutor(pa.cpu_count() if is_large else 1) as threads:
             notes: list[list[str]] = [[] for _ in cells]  # in the order of the columns
-            parsed = list(
-                threads.map(self._parse, cells, [each.name == target for each in cells], notes)
-            )
+            parsed = list(threads.map(parse, cells, notes))
         self._notes += [note for each in notes for note in each]
         self._marks |= {
             each.decimal for each in parsed if isinstance(each, Numbers) and each.decimal

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,6 +34,8 @@ def read_words(
     if len(spellings) > _MOST_LEVELS_TO_MERGE:
         return _as_series(cells, spellings)
     texts = spellings.to_pylist()
+    if not is_target and len(set(map(_loosely, texts))) == len(texts):
+        return _as_series(cells, spellings)
     counts = (
         pd.Series(cells.counts).groupby(texts).sum().sort_values(ascending=False, kind="stable")
     )
@@ -43,9 +44,8 @@ def read_words(
         examples = ", ".join(f"{text[:30]!r} as {meant[text][:30]!r}" for text in list(meant)[:3])
         notes.append(
             f"In {cells.name!r}, {counts[list(meant)].sum():,} cells differ from a commoner "
-            "spelling "
-            f"only by case, spaces or a full stop, and are read as that: {examples}. --keep-case "
-            "keeps them apart."
+            f"spelling only by case, spaces or a full stop, and are read as that: {examples}. "
+            "--keep-case keeps them apart."
         )
     if is_target:
         meant |= dict.fromkeys(_missing_labels(counts), "")
@@ -117,4 +117,5 @@ def _as_series(cells: Cells, spellings: pa.Array) -> pd.Series:
     words = pc.if_else(
         pc.is_in(pc.utf8_lower(spellings) if cells.own_markers else spellings, own), None, spellings
     )
-    return words.take(np.asarray(cells.codes)).to_pandas()
+    is_unchanged = words.equals(cells.as_written)
+    return (cells.column if is_unchanged else words.take(cells.codes)).to_pandas().rename(None)

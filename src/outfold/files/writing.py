@@ -8,8 +8,39 @@ from typing import Any, TextIO
 import pandas as pd
 import pyarrow as pa
 
+from outfold.arrays import Array
+from outfold.files.atomic import replacing
+
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".json", ".jsonl", ".gz", ".zip")
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 _HARMLESS = re.compile(r"[-+=@]|[-+](\d[\d.,]*|\.\d+)([eE][-+]?\d+)?%?")
+
+
+def prediction_frame(
+    predictions: Array, classes: Iterable[Any] | None, named: Any = None
+) -> pd.DataFrame:
+    """Values, or class probabilities after any `named` classes."""
+    if classes is None:
+        return pd.DataFrame({"prediction": predictions[:, 0]})
+    frame = pd.DataFrame(predictions, columns=[f"probability_{label}" for label in classes])
+    if named is not None:
+        frame.insert(0, "prediction", named)
+    return frame
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"Predictions are not written as {path.suffix}. Use .csv or .parquet.")
+
+
+def write_table(batches: Iterable[pd.DataFrame], path: Path, exact: bool = False) -> list[str]:
+    """Atomically, as the suffix says. Returns the texts that were escaped."""
+    with replacing(path) as scratch:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            _write_parquet(batches, scratch)
+            return []
+        with open(scratch, "w", encoding="utf-8", newline="") as text:
+            return write_csv(batches, text, exact)
 
 
 def is_formula(cell: Any) -> bool:
@@ -38,7 +69,7 @@ def write_csv(batches: Iterable[pd.DataFrame], file: TextIO, exact: bool = False
     return list(escaped)
 
 
-def write_parquet(batches: Iterable[pd.DataFrame], path: Path) -> None:
+def _write_parquet(batches: Iterable[pd.DataFrame], path: Path) -> None:
     from pyarrow import parquet
 
     tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in batches)

@@ -13,6 +13,7 @@ from outfold.columns.dense import choose_numbers
 from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses
 from outfold.columns.table import Table
 from outfold.columns.target_encoding import TargetEncoder
+from outfold.learners import tree_text
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.contract import Dataset, Model
 from outfold.learners.link import Link
@@ -38,6 +39,9 @@ class BoostingModel:
     def _booster(self) -> lightgbm.Booster:
         return lightgbm.Booster(model_str=self.trees)
 
+    def check(self) -> None:
+        tree_text.check(self.trees)
+
     def predict(self, features: Table) -> Array:
         output = self._booster.predict(self.inputs.encode(features), num_threads=1)
         return as_predictions(np.asarray(output), self.link)
@@ -46,7 +50,7 @@ class BoostingModel:
 def as_predictions(output: Array, link: Link) -> Array:
     if link.is_regression:
         return link.rescale(output[:, None])
-    return np.column_stack([1 - output, output]) if output.ndim == 1 else output
+    return np.array([1 - output, output]).T if output.ndim == 1 else output
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +110,7 @@ class Boosting(BuiltIn):
             return booster.current_iteration()
 
         kept = self._boost(job, add_round, held_out_predictions)
-        return BoostingModel(inputs, booster.model_to_string(kept), link)
+        return BoostingModel(inputs, tree_text.stripped(booster.model_to_string(kept)), link)
 
     def _boost(self, job: Job, add_round: Callable[[], int], held_out: Callable[[], Array]) -> int:
         """Add rounds until they stop paying, and return the length of the best model."""

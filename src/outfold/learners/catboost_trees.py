@@ -29,6 +29,7 @@ class CatBoostModel:
     seen: Array  # the classes that its training rows had
     width: int
     link: Link
+    package: ClassVar[str] = "catboost"
 
     @cached_property
     def _booster(self) -> Any:
@@ -62,6 +63,7 @@ class CatBoost(Boosting):
     column_share: float = 0.8
     most_native_levels: int = 0
     randomness: float = 1.0
+    package: ClassVar[str] = "catboost"
     # Its fit redirects the whole process's logging and signals, so fits cannot share a process.
     foreign: ClassVar[bool] = True
 

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
@@ -51,6 +52,29 @@ class Allowance:
 class Model(Protocol):
     def predict(self, features: Any) -> Array:
         """One row per input row; one column per class, or one column of values."""
+
+
+class Deferred:
+    """A model that stays in a store or on a cluster until it is needed."""
+
+    def __init__(self, fetch: Callable[[], Model]) -> None:
+        self._fetch: Callable[[], Model] | None = fetch
+
+    @property
+    def is_at_hand(self) -> bool:
+        return self._fetch is None
+
+    def get(self) -> Model:
+        if (fetch := self._fetch) is not None:
+            self._model, self._fetch = fetch(), None
+        return self._model
+
+    def predict(self, features: Any) -> Array:
+        return self.get().predict(features)
+
+
+def at_hand(model: Model) -> Model:
+    return model.get() if isinstance(model, Deferred) else model
 
 
 @dataclass

@@ -94,7 +94,9 @@ class EstimatorLearner:
 
         estimator = model.estimator
         with inspection.limited_threads(estimator, allowance.threads):
-            if model.seen is not None and len(model.seen) == 1:
+            if not len(fold.train):
+                pass  # it is frozen
+            elif model.seen is not None and len(model.seen) == 1:
                 # Most classifiers refuse one class, and none could learn more than this.
                 model.estimator = DummyClassifier().fit(fold.train, labels[fold.train])
             elif early_stopping.is_wanted(estimator, self.fit_params):

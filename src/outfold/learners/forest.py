@@ -40,6 +40,12 @@ class ForestModel:
             total += self.leaves[leaves].sum(axis=0, dtype=float)
         return self.finish(total)
 
+    def check(self) -> None:
+        """Every path must end, which it does if each split comes after its parent."""
+        parents = np.arange(len(self.children)) // 2
+        if ((self.children >= 0) & (self.children <= parents)).any():
+            raise ValueError("a forest's tree has a loop")
+
     def finish(self, total: Array) -> Array:
         return self.link.rescale((total + self.prior) / (len(self.roots) + self.prior.sum()))
 
@@ -130,5 +136,5 @@ def _flatten(tree: Any, values: Array, first_split: int, first_leaf: int) -> tup
     thresholds = np.where(
         thresholds > exact, np.nextafter(thresholds, np.float32(-np.inf)), thresholds
     )
-    columns = tree.feature[splits].astype(np.int32)
+    columns = tree.feature[splits].astype(np.min_scalar_type(tree.n_features))
     return numbers[:1], columns, thresholds, numbers[children.ravel()], values[~splits]

@@ -5,6 +5,7 @@ in each, which keeps the cost linear in the rows and still uses the nearest of t
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Self
 
@@ -18,7 +19,7 @@ from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.link import Link
 
 _OVERLAP = 0.05
-_ROWS_AT_ONCE = 256
+_CELLS_AT_ONCE = 50_000  # of the kernel matrix, which then stays in the cache
 # A class's fitted indicator becomes a probability through a soft floor and a power.
 _SOFTNESS_AND_POWER = list(product((0.02, 0.05, 0.1, 0.2), (0.7, 1.0, 1.4, 2.0, 3.0)))
 
@@ -32,13 +33,19 @@ class Cell:
     dual: Array
     level: Array
 
+    @cached_property
+    def _exact(self) -> tuple[Array, Array]:
+        """In float64, as the dual weights nearly cancel and a row must not depend on its batch."""
+        return matern.as_landmarks(self.points.astype(float)), self.dual.astype(float)
+
     def predict(self, points: Array) -> Array:
-        # In float64, as the dual weights nearly cancel and a row must not depend on its batch.
-        known, dual = self.points.astype(float), self.dual.astype(float)
-        chunks = np.array_split(
-            points.astype(float) - self.centre, len(points) // _ROWS_AT_ONCE + 1
-        )
-        return np.vstack([matern.kernel(chunk, known) @ dual for chunk in chunks]) + self.level
+        (landmarks, dual), points = self._exact, points.astype(float) - self.centre
+        step = max(_CELLS_AT_ONCE // len(dual), 16)
+        parts = [
+            matern.kernel(points[at : at + step], landmarks) @ dual
+            for at in range(0, len(points), step)
+        ]
+        return np.concatenate(parts) + self.level
 
 
 @dataclass
@@ -50,8 +57,9 @@ class Cut:
 
     def predict(self, points: Array) -> Array:
         is_above = points.astype(float) @ self.direction > self.threshold
-        sides = [(self.below, ~is_above), (self.above, is_above)]
-        parts = [side.predict(points[rows]) for side, rows in sides if rows.any()]
+        if (n_above := np.count_nonzero(is_above)) in (0, len(points)):
+            return (self.above if n_above else self.below).predict(points)
+        parts = [self.below.predict(points[~is_above]), self.above.predict(points[is_above])]
         return np.vstack(parts)[np.argsort(np.argsort(is_above, kind="stable"))]
 
 

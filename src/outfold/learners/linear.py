@@ -28,7 +28,8 @@ class LinearModel:
     link: Link
 
     def predict(self, features: Table) -> Array:
-        dense = self.inputs.encode(features)
+        # In float64, so that a row's prediction does not depend on its batch.
+        dense = self.inputs.encode(features).astype(float)
         return self.link.apply(_product(dense, features.sparse, self.coefficients) + self.intercept)
 
 

@@ -73,7 +73,7 @@ class Link:
         values = values.astype(float) * self.spread + self.centre
         if self.power == 1:
             return np.maximum(values, self.lowest)
-        values = np.clip(values, boxcox(_SHIFT, self.power), self.highest)
+        values = np.minimum(np.maximum(values, boxcox(_SHIFT, self.power)), self.highest)
         return (inv_boxcox(values, self.power) - _SHIFT) * self.unit
 
     def apply(self, scores: Array) -> Array:

@@ -14,20 +14,26 @@ _RATE = 0.25
 _NEIGHBOURHOOD_POOL = 4000
 
 
-def _distances(left: Array, right: Array) -> Array:
-    distances: Array = left @ (-2 * right.T)
-    distances += np.einsum("rc,rc->r", left, left)[:, None]
-    distances += np.einsum("rc,rc->r", right, right)
+def as_landmarks(points: Array) -> Array:
+    """The form in which one product with other rows gives nearly all of their squared distances."""
+    return np.vstack([-2 * points.T, np.einsum("rc,rc->r", points, points)])
+
+
+def _distances(points: Array, landmarks: Array) -> Array:
+    distances: Array = points @ landmarks[:-1]
+    distances += (points * points).sum(axis=1, keepdims=True)
+    distances += landmarks[-1]
     return np.sqrt(np.abs(distances, out=distances), out=distances)
 
 
-def kernel(left: Array, right: Array) -> Array:
+def kernel(points: Array, landmarks: Array) -> Array:
     """``(1 + d) exp(-d)`` for the distance d between each pair of already scaled rows."""
+    values = _distances(points, landmarks)
     # The cap keeps values above float32's denormals, on which arithmetic is very slow.
-    values = np.minimum(_distances(left, right), 25)
-    decay = np.exp(-values)
+    np.minimum(values, 25, out=values)
+    decay = np.negative(values)
     values += 1
-    values *= decay
+    values *= np.exp(decay, out=decay)
     return values
 
 
@@ -40,7 +46,7 @@ def solve(points: Array, goal: Array, noise: Array, allowance: Allowance) -> Arr
     factor = np.zeros((len(points), len(points)), np.float32)
     for start in range(0, len(points), _PANEL):
         end = min(start + _PANEL, len(points))
-        panel = kernel(points[start:], points[start:end])
+        panel = kernel(points[start:], as_landmarks(points[start:end]))
         panel -= factor[start:, :start] @ factor[start:end, :start].T
         corner = panel[: end - start].astype(float) + np.diag(noise[start:end])
         root = np.linalg.cholesky(corner)
@@ -81,7 +87,8 @@ def learn_scales(
         points = matrix[rows] * scales
         if len(rows) > batch_size:
             # Near neighbours are as dense as the rows that the final model will see.
-            near = np.argpartition(_distances(points, points[:1])[:, 0], batch_size)[:batch_size]
+            distances = _distances(points, as_landmarks(points[:1]))[:, 0]
+            near = np.argpartition(distances, batch_size)[:batch_size]
             rows, points = rows[near], points[near]
         by_input, by_noise = gradient(points - points.mean(axis=0), goal[rows], np.exp(logs[-1]))
         slope = np.append(np.bincount(sources, by_input), by_noise)
@@ -102,7 +109,7 @@ def learn_scales(
 
 def gradient(points: Array, goal: Array, noise: float) -> tuple[Array, float]:
     """Of the negative log marginal likelihood, by each log scale and by the log noise."""
-    distances = np.minimum(_distances(points, points), 25)
+    distances = np.minimum(_distances(points, as_landmarks(points)), 25)
     decay = np.exp(-distances)
     covariance = (1 + distances) * decay
     np.fill_diagonal(covariance, 1 + noise)

@@ -1,7 +1,7 @@
 """A multilayer perceptron in NumPy."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Self
 
@@ -21,23 +21,39 @@ _WARM_UP = 0.05
 _SHARE_OF_TIME = 0.95
 _ADAM_RATE = 0.003
 _GATE_RATE = 0.05
+_ROWS_AT_ONCE = 256  # whose activations stay in the cache
 
 
 @dataclass
 class NetworkModel:
+    """One network, or several of one shape along a first axis, whose predictions are averaged."""
+
     inputs: DenseInputs
     layers: list[Array]  # each layer's weights, with its bias as the last row
     link: Link
 
+    @cached_property
+    def _exact_layers(self) -> list[tuple[Array, Array]]:
+        """In float64, so that a row's prediction does not depend on its batch."""
+        return _split([layer.astype(float) for layer in self.layers])
+
     def predict(self, features: Table) -> Array:
-        # In float64, so that a row's prediction does not depend on its batch.
-        return self.link.apply(_forward(self.layers, self.inputs.encode(features).astype(float)))
+        matrix, parts = self.inputs.encode(features), []
+        for start in range(0, len(matrix), _ROWS_AT_ONCE):
+            rows = matrix[start : start + _ROWS_AT_ONCE].astype(float)
+            each = self.link.apply(_forward(self._exact_layers, rows))
+            parts.append(each if each.ndim == 2 else each.sum(axis=0) / len(each))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _forward(layers: list[Array], values: Array) -> Array:
-    for depth, layer in enumerate(layers):
-        values = (np.maximum(values, 0, out=values) if depth else values) @ layer[:-1]
-        values += layer[-1]
+def _split(layers: list[Array]) -> list[tuple[Array, Array]]:
+    return [(layer[..., :-1, :], layer[..., -1:, :]) for layer in layers]
+
+
+def _forward(layers: list[tuple[Array, Array]], values: Array) -> Array:
+    for depth, (weights, bias) in enumerate(layers):
+        values = (np.maximum(values, 0, out=values) if depth else values) @ weights
+        values += bias
     return values
 
 
@@ -93,7 +109,9 @@ class Network(BuiltIn):
         best = trainer.averaged()
 
         def predict_held_out(layers: list[Array]) -> Array:
-            return link.apply(_forward(layers, held_out))
+            return link.apply(
+                _forward(_split([each.astype(np.float32) for each in layers]), held_out)
+            )
 
         while progress < 1:
             if len(order) < batch_size:
@@ -149,7 +167,8 @@ class _Trainer:
         pairs = zip(self._weights, self._biases, strict=True)
         layers = [np.vstack([weights.average, bias.average]) for weights, bias in pairs]
         layers[0][:-1] *= self._gate.average[:, None]
-        return layers
+        # Training noise is far above this rounding, which halves the model.
+        return [layer.astype(np.float16) for layer in layers]
 
     def backpropagate(self, values: Array, goal: Array, row_weights: Array) -> None:
         gate = self._gate.values[:, None]

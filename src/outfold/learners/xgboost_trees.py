@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class XGBoostModel:
     inputs: TreeInputs
     trees: Array  # the bytes of XGBoost's UBJSON format
     link: Link
+    package: ClassVar[str] = "xgboost"
 
     @cached_property
     def _booster(self) -> Any:
@@ -50,6 +51,7 @@ class XGBoost(Boosting):
     fewest_in_leaf: int = 4
     most_native_levels: int = 0
     row_share: float = 0.8
+    package: ClassVar[str] = "xgboost"
 
     def train(self, job: Job) -> XGBoostModel:
         xgboost, target, link = import_extra("xgboost"), job.target, job.link

@@ -39,6 +39,7 @@ def render(
     estimate: Estimate,
     verdict: Verdict,
     board: pd.DataFrame,
+    frontier: pd.DataFrame | None,
     warnings: Sequence[str],
 ) -> Report:
     templates = jinja2.Environment(
@@ -63,6 +64,7 @@ def render(
         verdict=verdict,
         board=board[~is_dropped],
         scores=scores,
+        frontier=None if frontier is None else frontier.to_numpy().tolist(),
         n_dropped=int(is_dropped.sum()),
         warnings=warnings,
         version=__version__,

@@ -1,7 +1,6 @@
 """A search as an executor sees it: it hands out the policy's tasks and keeps their results."""
 
 import math
-import time
 
 import numpy as np
 
@@ -12,13 +11,16 @@ from outfold.combiners.decision import N_OPTIONS
 from outfold.combiners.for_metric import smooth_metric
 from outfold.execution.tasks import Outcome, Task
 from outfold.learners.builtin import BuiltIn
+from outfold.learners.contract import FoldFit
 from outfold.metrics.contract import RowMetric
 from outfold.oof import OutOfFold
 from outfold.search.candidate import Candidate
 from outfold.search.depth import seconds_for_depth
 from outfold.search.policy import Policy
 from outfold.search.request import Progress, Request
+from outfold.search.resuming import note_on
 from outfold.search.splits import Splits
+from outfold.store.shelf import Shelf
 from outfold.target import Target
 
 _MOST_CELLS_FOR_SHARES = 60_000
@@ -30,17 +32,27 @@ _MOST_WAITING = 2
 
 
 class Search:
-    def __init__(self, request: Request, policy: Policy, splits: Splits, target: Target) -> None:
+    def __init__(
+        self,
+        request: Request,
+        policy: Policy,
+        splits: Splits,
+        target: Target,
+        shelf: Shelf | None = None,
+    ) -> None:
         self._request, self._policy, self._splits, self._target = request, policy, splits, target
         self._reserve = 0.03  # for the final combiner, the estimate and any correction
         self._scoring_seconds = math.inf
         self._rows_to_weigh: Array | None = None  # set while the shares are out of date
         self._next_weighing = 0.0
-        self.candidates = policy.candidates
+        self._shelf, self.candidates = shelf, policy.candidates
+        for each in self.candidates:
+            if each.state == "running" and not each.is_busy:  # from an earlier search
+                self._finish(each)
 
     def _seconds_left(self) -> float:
         request = self._request
-        return request.started + request.budget - self._reserve - time.perf_counter()
+        return request.started + request.budget - self._reserve - self._request.clock()
 
     def _finished(self) -> list[Candidate]:
         return [each for each in self.candidates if each.state == "finished"]
@@ -54,6 +66,13 @@ class Search:
         return not self._policy.extend_member(self._seconds_left() - _MARGIN)
 
     def next_task(self, has_process: bool) -> Task | None:
+        while (task := self._next_task(has_process)) and self._shelf:
+            if (known := self._shelf.recall(task)) is None:
+                break
+            self._take_in(known)
+        return task
+
+    def _next_task(self, has_process: bool) -> Task | None:
         self._weigh_if_due()
         left = self._seconds_left() - _MARGIN
         candidate = self._waiting_candidate(has_process)
@@ -63,7 +82,7 @@ class Search:
             return None
         seconds, most_seconds = self._allowance(candidate, left)
         number = candidate.waiting.popleft()
-        candidate.running[number] = time.perf_counter()
+        candidate.running[number] = self._request.clock()
         learner, megabytes = candidate.learner_for(number), self._request.megabytes_per_model
         fold = self._splits[number]
         return Task(candidate.name, number, learner, fold, seconds, most_seconds, megabytes)
@@ -104,23 +123,32 @@ class Search:
         return seconds, min(most, unspent + _SECONDS_TO_IMPORT)
 
     def _seconds_owed(self) -> float:
-        now = time.perf_counter()
+        now = self._request.clock()
         return sum(
             len(each.waiting) * each.seconds_per_fold
             + sum(max(each.seconds_per_fold - (now - start), 0) for start in each.running.values())
             for each in self.candidates
         )
 
+    def _candidate_of(self, task: Task) -> Candidate:
+        return next(each for each in reversed(self.candidates) if each.name == task.candidate)
+
     def record(self, outcome: Outcome) -> None:
-        task, result = outcome.task, outcome.result
-        candidate = next(each for each in self.candidates if each.name == task.candidate)
+        candidate = self._candidate_of(outcome.task)
+        is_whole = isinstance(outcome.result, FoldFit) and not _is_rushed(outcome.task, candidate)
+        if self._shelf and is_whole:
+            self._shelf.keep(
+                outcome, note_on(candidate, self._policy.n_folds, self._request.is_timed)
+            )
+        self._take_in(outcome)
+
+    def _take_in(self, outcome: Outcome) -> None:
+        task, result, candidate = outcome.task, outcome.result, self._candidate_of(outcome.task)
         del candidate.running[task.fold_number]
-        usual_seconds = candidate.seconds_per_fold
+        is_rushed = _is_rushed(task, candidate)
         candidate.seconds += outcome.seconds
         candidate.n_fits += not isinstance(result, Exception)
         if not isinstance(result, Exception):
-            # No held-out rows would show that a refit with too little time is worse than its folds.
-            is_rushed = task.fold_number < 0 and task.seconds < 0.8 * usual_seconds
             if not is_rushed:
                 candidate.fits[task.fold_number] = task.fold, result
             if candidate.state == "running":
@@ -148,9 +176,9 @@ class Search:
         predictions = candidate.gather(self._target)
         rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
         target, predictions = self._target.take(rows), predictions[rows]
-        start = time.perf_counter()
+        start = self._request.clock()
         self._request.metric.score(target, predictions)
-        self._scoring_seconds = min(self._scoring_seconds, time.perf_counter() - start)
+        self._scoring_seconds = min(self._scoring_seconds, self._request.clock() - start)
         if self._request.is_timed:
             self._rows_to_weigh = rows
         self._report(
@@ -159,7 +187,7 @@ class Search:
 
     def _weigh_if_due(self) -> None:
         """Tell the policy who has weight, and keep back the time that the final weights need."""
-        rows, start = self._rows_to_weigh, time.perf_counter()
+        rows, start = self._rows_to_weigh, self._request.clock()
         if rows is None or (self._policy.is_racing and start < self._next_weighing):
             return
         finished = self._finished()
@@ -172,7 +200,7 @@ class Search:
         weights = self._request.combiner.learn(table).weights_
         total = sum(weights.values()) or 1
         self._policy.shares = {name: weight / total for name, weight in weights.items()}
-        seconds = time.perf_counter() - start
+        seconds = self._request.clock() - start
         self._rows_to_weigh, self._next_weighing = None, start + _REST_PER_WEIGHING * seconds
         self._set_reserve(seconds * len(rows) / len(sample), len(rows))
 
@@ -190,8 +218,13 @@ class Search:
 
     def _report(self, candidate: Candidate, score: float = math.nan) -> None:
         request = self._request
-        seconds = candidate.ended = time.perf_counter() - request.started
+        seconds = candidate.ended = self._request.clock() - request.started
         if request.on_progress is not None:
             metric = smooth_metric(request.metric, self._target).name
             outcome = score, candidate.state, candidate.reason
             request.on_progress(Progress(seconds, candidate.name, metric, *outcome))
+
+
+def _is_rushed(task: Task, candidate: Candidate) -> bool:
+    """No held-out rows would show that a refit with too little time is worse than its folds."""
+    return task.fold_number < 0 and task.seconds < 0.8 * candidate.seconds_per_fold

@@ -39,7 +39,9 @@ class Candidate:
     predictions: Array = field(default_factory=lambda: np.empty(0))
     n_fits: int = 0
     ended: float = 0.0  # seconds into the search
+    entry: str = ""  # of the portfolio
     is_trial: bool = False
+    earlier_folds: int = 0  # if it is from a store, the folds of the race that it ran in
     bars: dict[int, float] = field(default_factory=dict)  # a trial's rungs ahead, and loss to beat
     held_back: list[int] = field(default_factory=list)
     asked: set[int] = field(init=False)

@@ -26,6 +26,15 @@ _ON_REQUEST = math.nan  # no budget is at least this
 
 
 @dataclass(frozen=True)
+class Needs:
+    """What a family must be able to do to take part."""
+
+    target: Target
+    is_monotone: bool = False
+    may_keep_rows: bool = True
+
+
+@dataclass(frozen=True)
 class Family:
     """`space` is as `Custom` takes it, and `promise` is the family's claim on tuning time."""
 
@@ -36,14 +45,16 @@ class Family:
     shortest_budget: float = _ON_REQUEST  # at which it takes part unasked
     is_for_classes: bool = False
 
-    def objection(self, target: Target, is_monotone: bool) -> str:
+    def objection(self, needs: Needs) -> str:
         assert isinstance(self.learner, BuiltIn)
-        if self.is_for_classes and target.is_regression:
+        if self.is_for_classes and needs.target.is_regression:
             return "is for classification only"
-        if target.weights is not None and not self.learner.takes_weights:
+        if needs.target.weights is not None and not self.learner.takes_weights:
             return "cannot take row weights"
-        if is_monotone and not self.learner.can_be_monotone:
+        if needs.is_monotone and not self.learner.can_be_monotone:
             return "cannot keep a monotonic constraint"
+        if not needs.may_keep_rows and isinstance(self.learner, Kernel | Forest | Classic):
+            return "keeps training rows, or their targets, in the model"
         return ""
 
 
@@ -121,9 +132,7 @@ _GROUPS = {
 }
 
 
-def choose_families(
-    include: Any, exclude: Any, budget: float, target: Target, is_monotone: bool
-) -> dict[str, Family]:
+def choose_families(include: Any, exclude: Any, budget: float, needs: Needs) -> dict[str, Family]:
     """One that cannot do the job is an error if it was named itself, and otherwise left out."""
     named, unwanted = _names(include), _expanded(_names(exclude))
     wanted = _expanded(named)
@@ -133,7 +142,7 @@ def choose_families(
     for name, family in FAMILIES.items():
         if name not in wanted or name in unwanted:
             continue
-        objection = family.objection(target, is_monotone)
+        objection = family.objection(needs)
         if name in named and objection:
             raise ValueError(f"The family {name!r} {objection}. Leave it out of include.")
         if name in named and name in EXTRAS:

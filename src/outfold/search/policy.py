@@ -5,10 +5,11 @@ then trials of tuned settings. It spends the rest on those that earned weight: r
 and further folds.
 """
 
+import itertools
 import math
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,30 +36,55 @@ _LEAST_GAIN = 0.035
 _OVERRUN = 1.4
 _TRIAL_SHARE = 0.06  # of the race's time
 _SHORTEST_BUDGET_TO_TUNE = 15  # unasked
+_MOST_FOR_AN_EARLIER = 0.5  # of the budget, to finish a candidate from a store
+_WORTH_ANOTHER_TRY = 2  # times the seconds that an entry had in an earlier search
 _FITS_AFTER_THE_RACE = 2  # that a candidate's own time limit leaves room for
 
 
 class Policy:
     """The agenda keeps `candidates`, and their `shares` of the blend, up to date."""
 
-    def __init__(self, request: Request, splits: Splits, shape: Shape, target: Target) -> None:
+    def __init__(
+        self,
+        request: Request,
+        splits: Splits,
+        shape: Shape,
+        target: Target,
+        earlier: Sequence[Candidate] = (),
+    ) -> None:
         self._request, self._splits, self._shape = request, splits, shape
         self._untried = [entry for entry in request.plan.entries if entry.suits(shape)]
-        self._n_started = 0
+        self._n_started = len(earlier)
         # With few entrants, each may take more than its usual share.
         usual = sum(entry.share for entry in self._untried[: request.max_models])
         self._generosity = 1 / min(usual or 1, 1)
         self.candidates: list[Candidate] = []
         self.shares: dict[str, float] = {}
         self._evidence_rows = max(informative_rows(target), 1)
-        self.n_folds = self._count_race_folds()
+        # With fewer folds than before, rows that chose among earlier trials would be scored.
+        self.n_folds = max([self._count_race_folds(), *(each.earlier_folds for each in earlier)])
         self._enough_folds = min(self._folds_holding_out(_WEIGHING_ROWS), splits.count)
         self._most_folds = min(self._folds_holding_out(_MOST_WEIGHING_ROWS), splits.count)
         self._race_share = self._choose_race_share()
         self.tuner = Tuner(request, splits, self.n_folds, target)
-        if request.plan.is_default and request.budget < _SHORTEST_BUDGET_TO_TUNE:
+        is_short = request.budget * max(request.cores / 2, 1) < _SHORTEST_BUDGET_TO_TUNE
+        if request.plan.is_default and is_short and not earlier:
             self.tuner.arms.clear()
         self.candidates += map(self._as_given, request.plan.given)
+        self.tuner.take_up([each for each in earlier if each.is_trial])
+        self.candidates += filter(self._can_go_on, earlier)
+
+    def _can_go_on(self, earlier: Candidate) -> bool:
+        """Ask for the folds that it lacks, if there is time for them."""
+        missing = [number for number in self._first_folds() if number not in earlier.fits]
+        turns = math.ceil(len(missing) / self._request.cores)
+        if earlier.state == "dropped":
+            return True
+        if turns * earlier.seconds_per_fold > _MOST_FOR_AN_EARLIER * self._request.budget:
+            return False
+        for number in missing:
+            earlier.ask(number)
+        return True
 
     @property
     def is_racing(self) -> bool:
@@ -124,7 +150,7 @@ class Policy:
 
     def start_next(self, seconds_left: float, seconds_owed: float) -> Candidate | None:
         """The next entrant of the race. `seconds_owed` is core time promised to earlier ones."""
-        if self._n_started == self._request.max_models:
+        if self._n_started >= (self._request.max_models or math.inf):
             self._untried.clear()
             self.tuner.arms.clear()
         available = self._seconds_available(seconds_left, seconds_owed)
@@ -147,11 +173,22 @@ class Policy:
         return share_of_race * for_race / len(self._first_folds())
 
     def _enter(self, entry: Entry, sized: Sized, seconds: float) -> Candidate:
-        seed = zlib.crc32(f"{self._request.seed} {entry.name}".encode()) >> 2
+        name, taken = entry.name, {each.name for each in self.candidates}
+        for number in itertools.count(2):
+            if name not in taken:
+                break
+            name = f"{entry.name}_{number}"
+        seed = zlib.crc32(f"{self._request.seed} {name}".encode()) >> 2
         learner, allowed = replace(sized.learner, seed=seed), seconds * _OVERRUN
         allowed = min(allowed, 1.1 * self._longest_fit)
         return Candidate(
-            entry.name, entry.family, learner, self._first_folds(), sized.seconds, allowed
+            name,
+            entry.family,
+            learner,
+            self._first_folds(),
+            sized.seconds,
+            allowed,
+            entry=entry.name,
         )
 
     def _next_entry(self, available: float) -> Candidate | None:
@@ -183,11 +220,21 @@ class Policy:
             sized = self._size(entry, seconds)
             if not has_model:
                 return entry, sized, max(seconds, sized.seconds, 0.02)
+            if self._would_repeat(entry, sized):
+                continue
             gain = entry.promise * evidence * sized.completeness
             value = gain / math.sqrt(sized.seconds + self._seconds_for(0.1))
             if _is_affordable(sized, seconds) and gain >= _LEAST_GAIN and value > best_value:
                 best, best_value = (entry, sized, seconds), value
         return best
+
+    def _would_repeat(self, entry: Entry, sized: Sized) -> bool:
+        return any(
+            sized.seconds < _WORTH_ANOTHER_TRY * max(each.expected_seconds, each.seconds_per_fold)
+            or replace(sized.learner, seed=each.learner.seed) == each.learner
+            for each in self.candidates
+            if each.entry == entry.name
+        )
 
     def _next_trial(self, available: float) -> Candidate | None:
         tuner = self.tuner

@@ -17,9 +17,8 @@ from outfold.extras import require_extra
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.custom import CustomLearner
 from outfold.search.candidate import Candidate
-from outfold.search.families import EXTRAS, FAMILIES, Family
+from outfold.search.families import EXTRAS, FAMILIES, Family, Needs
 from outfold.search.request import Given, Plan
-from outfold.target import Target
 
 FORMAT_VERSION = 1
 _FORMAT = "outfold-recipe"
@@ -128,9 +127,9 @@ class Recipe:
     def weights(self) -> dict[str, float]:
         return {member["name"]: member["weight"] for member in self.members}
 
-    def plan(self, own: Mapping[str, Family], target: Target, is_monotone: bool) -> Plan:
+    def plan(self, own: Mapping[str, Family], needs: Needs) -> Plan:
         for name in {member["family"] for member in self.members} & FAMILIES.keys() - own.keys():
-            if objection := FAMILIES[name].objection(target, is_monotone):
+            if objection := FAMILIES[name].objection(needs):
                 raise ValueError(f"The recipe has a member of {name!r}, which {objection}.")
         given = [
             Given(each["name"], each["family"], _learner(each, own), each["refits"])

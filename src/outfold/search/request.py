@@ -1,6 +1,7 @@
 """What a search is asked to do, and what it tells while it runs."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -62,9 +63,15 @@ class Request:
     seconds_per_model: float
     megabytes_per_model: float
     keeps_everyone: bool  # the combiner must see every candidate, so none gets further folds
-    cores: int
+    count_slots: Callable[[], int]
     seed: int
     on_progress: Callable[[Progress], None] | None = None
+    clock: Callable[[], float] = time.perf_counter
+
+    @property
+    def cores(self) -> int:
+        """On a cluster this changes as workers come and go."""
+        return self.count_slots()
 
     @property
     def is_timed(self) -> bool:

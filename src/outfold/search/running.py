@@ -1,13 +1,14 @@
 """Run a search from start to end, and collect what it found."""
 
 import math
-import time
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from outfold.arrays import Array
+from outfold.execution.batch import on_cluster
 from outfold.execution.local import LocalExecutor
 from outfold.folds import Fold
 from outfold.learners.contract import Dataset, FoldFit
@@ -16,8 +17,11 @@ from outfold.search.agenda import Search
 from outfold.search.candidate import Candidate
 from outfold.search.policy import LEAST_SHARE_OF_BLEND, Policy
 from outfold.search.request import Request
+from outfold.search.resuming import earlier_candidates
 from outfold.search.sizing import Shape
 from outfold.search.splits import Splits
+from outfold.store.folder import Store
+from outfold.store.shelf import Shelf
 
 # A process ends threads' contention for the GIL, but costs seconds to start and a copy of the data.
 _SECONDS_WORTH_A_PROCESS = 15
@@ -34,16 +38,23 @@ class Found:
     bags: dict[str, Bag]
     steering: Array | None  # a mask of the rows that chose among trials
     n_folds: int
+    folds: list[Fold]  # that any candidate was scored on
     one_fold: Fold  # the first, or in time order the last
     fits_on_it: dict[str, FoldFit]
 
 
-def run_search(request: Request, data: Dataset, splits: Splits) -> Found:
+def run_search(
+    request: Request, data: Dataset, splits: Splits, store: Store | None, client: Any
+) -> Found:
     table, target = data.features, data.target
+    cluster = None if client is None else on_cluster(client, data)
+    request = request if cluster is None else replace(request, count_slots=cluster.count_slots)
+    shelf = None if store is None else Shelf(store, data)
+    earlier = earlier_candidates(shelf, request, splits) if shelf and request.is_timed else []
     shape = Shape.of(table, len(splits[splits.count - 1].train), target)
-    policy = Policy(request, splits, shape, target)
-    search = Search(request, policy, splits, target)
-    executor = LocalExecutor(
+    policy = Policy(request, splits, shape, target, earlier)
+    search = Search(request, policy, splits, target, shelf)
+    executor = cluster or LocalExecutor(
         request.cores,
         processes=_count_processes(request, data, policy.expected_seconds()),
         modules=[__name__],
@@ -60,7 +71,7 @@ def run_search(request: Request, data: Dataset, splits: Splits) -> Found:
     for each in search.candidates:
         is_whole = each.fits.keys() >= set(range(policy.n_folds)) and not each.bars
         if each.state in ("running", "stopped") and is_whole:
-            each.state, each.ended = "finished", time.perf_counter() - request.started
+            each.state, each.ended = "finished", request.clock() - request.started
             each.reason = "its refit on all rows did not finish"
         elif each.state == "running":
             each.give_up("stopped", reason)
@@ -120,6 +131,7 @@ def _collect(policy: Policy, data: Dataset, splits: Splits, request: Request) ->
         {each.name: each.bag() for each in usable},
         policy.tuner.steering if any(each.is_trial for each in usable) else None,
         policy.n_folds,
+        [splits[n] for n in range(1 + max(max(each.fits) for each in usable))],
         splits[number],
         {each.name: each.fits[number][1] for each in usable},
     )

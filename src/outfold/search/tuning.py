@@ -43,6 +43,7 @@ class Arm:
     losses: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))  # by rung
     kept: dict[Candidate, float] = field(default_factory=dict)
     trials_without_gain: int = 0
+    n_earlier: int = 0  # the last number that an earlier search gave a trial
 
     @cached_property
     def study(self) -> "Study":
@@ -83,6 +84,20 @@ class Tuner:
         loss = self._metric.loss(self._target.take(rows[seen]), predictions[seen])
         return math.inf if math.isnan(loss) else loss
 
+    def take_up(self, trials: list[Candidate]) -> None:
+        """Of earlier searches' trials, members and each family's best few stay in the running."""
+        by_family = defaultdict(list)
+        for each in trials:
+            if arm := self.arms.get(each.family):
+                arm.n_earlier = max(arm.n_earlier, int(each.name.rstrip("b").rpartition("_")[2]))
+            if not each.fits.keys() >= set(range(each.earlier_folds)):
+                each.drop("an earlier search left it after its first folds")
+            elif min(each.fits) >= 0:
+                by_family[each.family].append(each)
+        for spare in by_family.values():
+            for each in sorted(spare, key=lambda trial: self.loss(trial, 1))[_MOST_KEPT:]:
+                each.drop("better trials of its family took its place")
+
     def catch_up(self, candidates: list[Candidate], members: set[str]) -> bool:
         """Learn from the candidates that have ended. False if a trial must wait for more."""
         if not self._request.is_timed:
@@ -100,7 +115,8 @@ class Tuner:
         losses = {rung: self.loss(candidate, rung) for rung in reached}
         last = self.rungs[-1]
         is_best = losses.get(last, math.inf) < min(arm.losses[last], default=math.inf)
-        arm.trials_without_gain = 0 if is_best else arm.trials_without_gain + candidate.is_trial
+        is_new_trial = candidate.is_trial and not candidate.earlier_folds
+        arm.trials_without_gain = 0 if is_best else arm.trials_without_gain + is_new_trial
         for rung, loss in losses.items():
             arm.losses[rung].append(loss)
         # Every trial has the first fold, so that is the one loss on which all can be compared.
@@ -120,7 +136,7 @@ class Tuner:
 
     def ask(self, arm: Arm) -> tuple[str, BuiltIn | CustomLearner] | None:
         """A trial's name and learner, or None if the family has no more to try."""
-        name = f"{arm.family.name}_trial_{len(arm.trials) + 1}"
+        name = f"{arm.family.name}_trial_{arm.n_earlier + len(arm.trials) + 1}"
         settings, learner = arm.study.ask(name), arm.family.learner
         if settings is None:
             del self.arms[arm.family.name]

@@ -1,0 +1,114 @@
+"""The columns as a user's own estimators saw them, and made-up rows of that form."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from outfold.arrays import Array
+from outfold.columns.frames import as_frame, column_names, has_names
+from outfold.columns.kinds import Levels, infer_kind, is_number_dtype
+
+_N_CHECK_ROWS = 8
+_FEWEST_TIMES_SEEN = 5  # a rarer word could name someone
+
+
+@dataclass
+class Originals:
+    """`container` is "frame", "array" or "sparse". Only a frame has more than its width noted."""
+
+    container: str
+    width: int
+    names: list[Any]
+    dtypes: list[str]
+    kinds: list[str]
+    levels: dict[str, list[str]]  # those that repeat
+
+    @classmethod
+    def of(cls, X: Any) -> Self:
+        if not has_names(X):
+            return cls("sparse" if sparse.issparse(X) else "array", X.shape[1], [], [], [], {})
+        frame = as_frame(X)
+        dtypes, names = frame.dtypes.tolist(), column_names(frame)
+        kinds = [
+            "number" if is_number_dtype(dtype) else _kind_of_values(frame.iloc[:, at])
+            for at, dtype in enumerate(dtypes)
+        ]
+        words = [at for at, kind in enumerate(kinds) if kind == "category"]
+        found = {names[at]: Levels.of(frame.iloc[:, at]) for at in words}
+        levels = {name: each.names[: each.n_repeated] for name, each in found.items()}
+        labels = [each if isinstance(each, int) else str(each) for each in frame.columns.tolist()]
+        return cls("frame", len(kinds), labels, list(map(str, dtypes)), kinds, levels)
+
+    def kinds_by_name(self) -> dict[str, str]:
+        if self.container != "frame":
+            return dict.fromkeys(map(str, range(self.width)), "number")
+        return dict(zip(map(str, self.names), self.kinds, strict=True))
+
+    def restore(self, frame: pd.DataFrame) -> Any:
+        """A frame of these columns in their order, in the form that training had."""
+        if self.container != "frame":
+            matrix = frame.to_numpy(float)
+            return sparse.csr_matrix(matrix) if self.container == "sparse" else matrix
+        columns = map(_as_dtype, (each for _, each in frame.items()), self.dtypes, self.kinds)
+        return pd.concat(list(columns), axis=1).set_axis(self.names, axis=1)
+
+
+@dataclass
+class CheckRows:
+    """Each column's typical values, shuffled on their own, so that no real row is among them."""
+
+    originals: Originals
+    cells: Array | list[list[Any]]  # by column
+
+    @classmethod
+    def like(cls, X: Any) -> Self:
+        originals, random = Originals.of(X), np.random.default_rng(0)
+        originals.levels = {}
+        shares = random.uniform(0.1, 0.9, (originals.width, _N_CHECK_ROWS))
+        if originals.container == "sparse":
+            return cls(originals, shares < 0.1 + min(20 / originals.width, 0.4))
+        if originals.container == "array" and is_number_dtype(X.dtype):
+            ordered = np.sort(np.asarray(X).T, axis=1)
+            return cls(originals, np.take_along_axis(ordered, (shares * len(X)).astype(int), 1))
+        if originals.container == "array":
+            return cls(originals, [])
+        columns = (each for _, each in as_frame(X).items())
+        return cls(originals, list(map(_typical, columns, originals.kinds, shares)))
+
+    def rows(self) -> Any:
+        cells = self.cells
+        table = cells.T if isinstance(cells, np.ndarray) else dict(enumerate(cells))
+        return self.originals.restore(pd.DataFrame(table))
+
+
+def _kind_of_values(column: pd.Series) -> str:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(column.cat.categories)
+    return "category" if column.dtype.kind == "c" else infer_kind(column)
+
+
+def _typical(column: pd.Series, kind: str, shares: Array) -> list[Any]:
+    values = column.dropna()
+    if kind in ("category", "text"):
+        counts = values.astype(str).value_counts()
+        values = counts.index[counts >= _FEWEST_TIMES_SEEN].to_series()
+    if not len(values):
+        return ["" if kind in ("category", "text") else None] * len(shares)
+    picked = values.sort_values().iloc[(shares * len(values)).astype(int)].tolist()
+    return [each if isinstance(each, int | float) else str(each) for each in picked]
+
+
+def _as_dtype(column: pd.Series, dtype: str, kind: str) -> pd.Series:
+    if kind == "datetime":
+        instants = pd.to_datetime(column, utc=True, format="ISO8601")
+        zone = getattr(pd.api.types.pandas_dtype(dtype), "tz", None)
+        return instants.dt.tz_convert(zone)
+    is_whole = dtype.lower().startswith(("int", "uint", "bool"))
+    if is_whole and not (column.dtype.kind in "biu" or (column % 1 == 0).all()):
+        return column  # blanks and fractions have no such form
+    if is_whole and dtype.lower() != "int64" and (column.astype(dtype) != column).any():
+        return column
+    return column.astype(object) if dtype == "str" else column.astype(dtype)

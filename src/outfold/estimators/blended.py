@@ -1,0 +1,92 @@
+"""A blend of predictions that were made elsewhere."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from outfold.arrays import Array, sample_rows
+from outfold.combiners.decision import tilted
+from outfold.combiners.for_metric import combiner_for, smooth_metric
+from outfold.combiners.meta_learner import MetaModel
+from outfold.combiners.pool import Combiner, Pool
+from outfold.estimators.assessed import Assessed
+from outfold.estimators.base import Standing
+from outfold.files.writing import prediction_frame
+from outfold.learners.estimator import EstimatorLearner
+from outfold.metrics.contract import Metric
+from outfold.oof import OutOfFold
+
+_MOST_CELLS = 10_000_000  # for one fit of the combiner; more would not change its weights
+_FEWEST_ROWS = 20_000
+
+
+class Blended(Assessed):
+    """What `blend_predictions` returns. It has no models, so it predicts only its test rows."""
+
+    warnings_: list[str]
+    test_predictions_: pd.DataFrame
+
+    def __init__(self, final_estimator: Any = None, random_state: int = 0) -> None:
+        self.final_estimator = final_estimator
+        self.random_state = random_state
+
+    def fit(self, table: OutOfFold, metric: Metric, y: pd.Series, left_out: list[str]) -> Self:
+        self._begin_fit(table.target, None, None, y)
+        self._metric, rows = metric, table.usable_rows()
+        judge, target = self._judge_of(table), table.target.take(rows)
+        self._standings = [
+            Standing(name, judge.score(target, values[rows]), ended=number)
+            for number, (name, values) in enumerate(table.predictions.items(), 1)
+        ]
+        for each in self._standings:
+            if each.name in left_out:
+                each.state, each.reason = "failed", "its predictions are in-fold"
+        self._table = table.only(name for name in table.predictions if name not in left_out)
+        self._fit_combiner()
+        return self
+
+    def _judge_of(self, table: OutOfFold) -> Metric:
+        return smooth_metric(self._metric, table.target)
+
+    @property
+    def _judge(self) -> Metric:
+        return self._judge_of(self._table)
+
+    @property
+    def _has_probabilities(self) -> bool:
+        return (
+            not self._table.target.is_regression
+            and getattr(self._combination, "scale", "") != "votes"
+        )
+
+    def _singles(self) -> OutOfFold:
+        return self._table
+
+    def _timeline(self) -> None:
+        """Nothing is known of when each was fitted."""
+
+    def _combiner(self, table: OutOfFold) -> Combiner | EstimatorLearner:
+        combiner = combiner_for(self.final_estimator, self._metric, table.target, self._seed)
+        if isinstance(combiner, Combiner):
+            combiner.check(table.methods, table.target.is_regression)
+        return combiner
+
+    def _combine_on(self, rows: Array) -> Pool | MetaModel:
+        width = len(self._table.predictions) * max(self._table.target.width - 1, 1)
+        most = max(_MOST_CELLS // width, _FEWEST_ROWS)
+        return super()._combine_on(rows[sample_rows(len(rows), most)])
+
+    def _blend(self, outputs: dict[str, Array], ids: pd.Index) -> pd.DataFrame:
+        combination = self._combination
+        values = combination.combine({name: outputs[name] for name in combination.members})
+        classes = getattr(self, "classes_", None)
+        named = (
+            None if classes is None else np.asarray(classes)[tilted(values, self._tilt).argmax(1)]
+        )
+        return prediction_frame(values, classes, named).set_axis(ids)
+
+    def leaderboard(self) -> pd.DataFrame:
+        """Each candidate's score on the rows that all have, best first, and its weight."""
+        board = super().leaderboard().drop(columns=["fits", "fit_seconds"])
+        return board.rename(columns={self._metric.name: self._judge.name})

@@ -1,0 +1,122 @@
+"""Writing folds, out-of-fold predictions and test predictions, with row ids, for other tools."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+
+from outfold.arrays import Array, count_rows
+from outfold.columns.frames import near_match
+from outfold.estimators.assessed import Assessed
+from outfold.files.writing import prediction_frame, write_table
+from outfold.folds import Fold
+from outfold.oof import OutOfFold
+
+
+@dataclass(frozen=True)
+class Exportable:
+    table: OutOfFold
+    folds: list[Fold]
+    positions: Array  # of the table's rows in the user's; below 0 if they were never to be scored
+    index: Any
+
+
+class Exporting(Assessed):
+    def _to_export(self) -> Exportable:
+        raise NotImplementedError
+
+    def _candidates_on(self, X: Any, names: list[str]) -> dict[str, Array]:
+        raise NotImplementedError
+
+    def export(
+        self,
+        folder: str | PathLike[str],
+        X_test: Any = None,
+        *,
+        ids: Any = None,
+        test_ids: Any = None,
+        names: Sequence[str] | None = None,
+        format: str = "parquet",
+    ) -> list[Path]:
+        """Write `folds`, and `NAME.oof` and `NAME.test` for each member, as `blend` reads them.
+
+        Parameters
+        ----------
+        folder : where the files go; it is made if need be
+        X_test : rows to predict, optional
+        ids, test_ids : one id per row, optional
+            By default a frame's index, or else positions from 0.
+        names : candidates, optional
+            By default those with weight.
+        format : "parquet" or "csv"
+        """
+        self._check_has_table(ValueError)
+        if format not in ("parquet", "csv"):
+            raise ValueError(f"format must be 'parquet' or 'csv', not {format!r}.")
+        source, classes = self._to_export(), getattr(self, "classes_", None)
+        table, names = source.table, self._exported_names(source.table, names)
+        rows = np.flatnonzero((source.positions >= 0) & table.target.present)
+        given = _ids(ids, source.index, int(source.positions.max()) + 1, "ids", is_exact=False)
+        keys = given.iloc[source.positions[rows]].reset_index(drop=True).to_frame()
+        if (folds := _fold_of_rows(source.folds, len(table.target))) is not None:
+            keys["fold"] = folds[rows]
+        truth = keys.assign(**{self._target_name or "target": table.target.labels[rows]})
+        for name, values in (("weight", table.target.weights), ("group", table.target.groups)):
+            truth = truth if values is None else truth.assign(**{name: values[rows]})
+        frames = {"folds": truth}
+        for name in names:
+            predictions = prediction_frame(table.predictions[name][rows], classes)
+            frames[f"{name}.oof"] = pd.concat([keys, predictions], axis=1)
+        if X_test is not None:
+            index = X_test.index if isinstance(X_test, pd.DataFrame) else None
+            keys = _ids(test_ids, index, count_rows(X_test), "test_ids").rename(given.name)
+            for name, values in self._candidates_on(X_test, names).items():
+                frames[f"{name}.test"] = pd.concat(
+                    [keys, prediction_frame(values, classes)], axis=1
+                )
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        paths = [Path(folder, f"{quote(stem, safe=' ')}.{format}") for stem in frames]
+        for path, frame in zip(paths, frames.values(), strict=True):
+            write_table([frame], path)
+        return paths
+
+    def _exported_names(self, table: OutOfFold, names: Sequence[str] | None) -> list[str]:
+        if names is None:
+            names = [name for name in self._combination.members if name in table.predictions]
+        for name in (names := [names] if isinstance(names, str) else list(names)):
+            if name not in table.predictions:
+                raise ValueError(
+                    f"No finished candidate is named {name!r}{near_match(name, table.predictions)}."
+                )
+            if table.methods[name] == "decision_function":
+                raise ValueError(
+                    f"{name!r} gives decision values. Only probabilities are exported."
+                )
+        return names
+
+
+def _ids(given: Any, index: Any, n_rows: int, argument: str, is_exact: bool = True) -> pd.Series:
+    """Without `is_exact`, rows of weight 0 may follow the last that is known."""
+    source = given if given is not None else range(n_rows) if index is None else index
+    name = getattr(source, "name", None)
+    ids = pd.Series(np.asarray(source), name="id" if name in (None, "") else str(name))
+    if len(ids) < n_rows or (is_exact and len(ids) > n_rows):
+        raise ValueError(f"{argument} has {len(ids):,} values for {n_rows:,} rows.")
+    if ids.duplicated().any() or ids.isna().any():
+        raise ValueError(f"Rows need ids that are all there and all different. Pass {argument}.")
+    return ids
+
+
+def _fold_of_rows(folds: list[Fold], n_rows: int) -> Array | None:
+    """-1 for a row that no fold holds out. None if a row is in several."""
+    numbers = np.full(n_rows, -1)
+    for number, fold in enumerate(folds):
+        if (numbers[fold.held_out] >= 0).any():
+            return None
+        numbers[fold.held_out] = number
+    return numbers

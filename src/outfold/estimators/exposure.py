@@ -1,0 +1,41 @@
+"""What of the training data a model file holds."""
+
+from collections.abc import Mapping
+
+from outfold.columns.records import Fingerprints
+from outfold.columns.schema import Schema
+from outfold.figures import some_of
+from outfold.learners.classic import ClassicModel
+from outfold.learners.custom import CustomModel
+from outfold.learners.forest import ForestModel
+from outfold.learners.kernel import KernelModel
+from outfold.oof import Bag
+
+ALWAYS = "column names, and typical and extreme values of the columns and the target"
+IN_ESTIMATORS = "whatever these estimators keep, which can be whole training rows"
+_BY_MODEL = {
+    KernelModel: "scaled training rows, as kernel landmarks",
+    ForestModel: "leaves that can hold a single row's target",
+    ClassicModel: IN_ESTIMATORS,
+    CustomModel: IN_ESTIMATORS,
+}
+
+
+def held_by(schema: Schema, bags: Mapping[str, Bag], fingerprints: Fingerprints) -> list[str]:
+    firsts = {name: bag.models[0] for name, bag in bags.items()}
+    holders = {
+        "every level": list(schema.categories),
+        "words and word pairs that repeat": list(schema.texts),
+        "the target's mean by level": [
+            name
+            for name, model in firsts.items()
+            if getattr(getattr(model, "inputs", None), "encodings", None)
+        ],
+    }
+    for name, model in firsts.items():
+        if type(model) in _BY_MODEL:
+            holders.setdefault(_BY_MODEL[type(model)], []).append(name)
+    held = [f"{what}: {some_of(names)}" for what, names in holders.items() if names]
+    if len(fingerprints.keys):
+        held.append(f"hashes of {len(fingerprints.keys):,} rows, which show if one was trained on")
+    return [ALWAYS, *held]

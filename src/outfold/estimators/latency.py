@@ -1,0 +1,63 @@
+"""What each candidate costs at prediction: roughly by its size, or by the clock."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from outfold.arrays import count_rows
+from outfold.columns.frames import as_frame, has_names
+from outfold.columns.table import Table
+from outfold.combiners.trimming import Price
+from outfold.files.plain import count_bytes
+from outfold.learners.merging import merged
+from outfold.oof import Bag
+
+N_ROWS = 16
+_BYTES_PER_CALL = 200_000  # a model of this size takes about as long as the call to it
+_LONGEST_TIMING = 0.05
+
+
+def price_by_size(bag: Bag) -> Price:
+    """It reads no clock, so that an untimed search stays repeatable."""
+    sizes = [count_bytes(model) + _BYTES_PER_CALL for model in bag.at_hand().models]
+    return Price(np.cumsum(sizes), bag.all_shares)
+
+
+def price_by_clock(bag: Bag, sample: Table, is_member: bool) -> Price:
+    """In milliseconds for one row. Only a member's whole bag is worth timing."""
+    rows = [sample.take(slice(at, at + 1)) for at in range(min(len(sample), N_ROWS // 2))]
+    count, first = len(bag.models), median_ms(bag.first(1).at_hand().predict, rows)
+    whole = first * count
+    if is_member and count > 1:
+        whole = max(median_ms(quickened(bag).predict, rows), first)
+    return Price(np.linspace(first, whole, count), bag.all_shares)
+
+
+def quickened(bag: Bag) -> Bag:
+    models, shares = zip(*merged(bag.at_hand().models, bag.all_shares.tolist()), strict=True)
+    return Bag(list(models), np.array(shares))
+
+
+def single_rows(X: Any) -> list[Any]:
+    """As a service would get them: dicts, or one-row arrays where there are no names."""
+    count = min(count_rows(X), N_ROWS)
+    if has_names(X):
+        return list(as_frame(X).head(count).rename(columns=str).to_dict("records"))
+    X = X.to_numpy() if hasattr(X, "to_numpy") else X
+    return [_safe_indexing(X, [at]) for at in range(count)]
+
+
+def median_ms(function: Callable[[Any], Any], inputs: Sequence[Any]) -> float:
+    function(inputs[0])  # the first call may parse a model
+    seconds: list[float] = []
+    for each in inputs:
+        start = time.perf_counter()
+        function(each)
+        seconds.append(time.perf_counter() - start)
+        if sum(seconds) > _LONGEST_TIMING and len(seconds) >= 3:
+            break
+    return 1000 * statistics.median(seconds)

@@ -1,0 +1,70 @@
+"""What runs on a Dask worker."""
+
+import pickle
+import platform
+import threading
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import cloudpickle
+import sklearn
+from distributed import WorkerPlugin, get_worker
+from threadpoolctl import threadpool_limits
+
+from outfold.execution.cores import one_blas_thread
+from outfold.execution.tasks import perform
+from outfold.extras import core_versions
+from outfold.learners.contract import FoldFit
+
+_foreign = threading.Lock()  # users' estimators may keep their state in the process
+
+
+class OtherVersions(Exception):
+    """Its arguments are a worker's address and versions."""
+
+
+class HeldData(WorkerPlugin):
+    """The scheduler gives a plugin to each worker once, also to one that joins later."""
+
+    def __init__(self, content: bytes, config: dict[str, Any]) -> None:
+        self.content, self.config = content, config
+
+    def setup(self, worker: Any) -> None:
+        self.is_over, self.lock, self.data = threading.Event(), threading.Lock(), None
+
+    def teardown(self, worker: Any) -> None:
+        self.is_over.set()
+
+    def unpacked(self) -> Any:
+        with self.lock:
+            if self.data is None:
+                self.data, self.content = pickle.loads(self.content), b""
+        return self.data
+
+
+def versions() -> dict[str, str]:
+    return core_versions() | {"Python": ".".join(platform.python_version_tuple()[:2])}
+
+
+def fit(plugin: str, content: bytes, expected: dict[str, str]) -> tuple[FoldFit, float, bytes]:
+    """The model is kept as bytes, so that Dask knows its size and can move it to disk."""
+    worker = get_worker()
+    if versions() != expected:
+        raise OtherVersions(worker.address, versions())
+    held: Any = worker.plugins[plugin]
+    task = pickle.loads(content)
+    with (
+        _foreign if task.learner.foreign else nullcontext(),
+        sklearn.config_context(**held.config),
+        one_blas_thread(),
+        threadpool_limits(1, "openmp"),
+    ):
+        result, seconds = perform(task, held.unpacked(), 1, held.is_over)
+    if held.is_over.is_set():
+        raise TimeoutError("it was stopped")
+    return replace(result, model=None), seconds, cloudpickle.dumps(result.model)  # type: ignore[arg-type]
+
+
+def without_model(whole: tuple[FoldFit, float, bytes]) -> tuple[FoldFit, float]:
+    return whole[0], whole[1]

@@ -1,0 +1,1 @@
+"""The run store: finished fits on disk, found again by their content."""

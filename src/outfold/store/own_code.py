@@ -1,0 +1,92 @@
+"""What decides how a user's own class or function behaves."""
+
+import contextlib
+import dis
+import importlib.metadata
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+_STORES = {"STORE_GLOBAL", "STORE_ATTR", "STORE_DEREF", "STORE_SUBSCR"}
+_MUTATORS = {"append", "extend", "add", "update", "setdefault", "put", "write"}
+
+
+def package_version(module: str | None) -> str | None:
+    """None for a user's own module, whose code can change with no new version."""
+    package = (module or "builtins").partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return ""
+    loaded = sys.modules.get(package)
+    place = getattr(loaded, "__file__", None) or next(iter(getattr(loaded, "__path__", ())), "")
+    is_installed = package == "outfold" or {"site-packages", "dist-packages"} & {*Path(place).parts}
+    if not is_installed or package == "__main__":
+        return None
+    if version := getattr(loaded, "__version__", None):
+        return str(version)
+    return " ".join(map(importlib.metadata.version, _distributions().get(package, ())))
+
+
+@cache
+def _distributions() -> Mapping[str, list[str]]:
+    return importlib.metadata.packages_distributions()
+
+
+def behaviour(code: Any) -> list[Any]:
+    """Its code and the values that this reads. One that it writes to is a log, not a setting."""
+    if isinstance(code, FunctionType):
+        steps = list(_instructions(code.__code__))
+        read = {each.argval for each in steps if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        values = {name: code.__globals__[name] for name in sorted(read & code.__globals__.keys())}
+        written = _written(code)
+        values = {k: v for k, v in (values | closed_over(code)).items() if k not in written}
+        return [code.__code__, code.__defaults__, code.__kwdefaults__, values]
+    own = [each for each in code.__mro__ if package_version(each.__module__) is None]
+    methods = [each for base in own for v in vars(base).values() for each in _functions(v)]
+    written = {name for each in methods for name in _written(each)}
+    attributes = {
+        name: _functions(value) or value
+        for name, value in sorted(vars(code).items())
+        if _functions(value) or not (name in written or name.startswith(("__", "_abc_")))
+    }
+    return [code.__bases__, attributes]
+
+
+def closed_over(function: FunctionType) -> dict[str, Any]:
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # it has no value yet
+            values[name] = cell.cell_contents
+    return values
+
+
+def _functions(attribute: Any) -> list[FunctionType]:
+    if isinstance(attribute, staticmethod | classmethod):
+        attribute = attribute.__func__
+    elif isinstance(attribute, property):
+        attribute = attribute.fget
+    elif isinstance(attribute, cached_property):
+        attribute = attribute.func
+    return [attribute] if isinstance(attribute, FunctionType) else []
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _instructions(inner)
+
+
+def _written(function: FunctionType) -> set[str]:
+    """The names along each target of a write, such as both in ``Model.calls.append(x)``."""
+
+    def start(step: dis.Instruction) -> Any:
+        return step.positions and (step.positions.lineno, step.positions.col_offset)
+
+    steps = list(_instructions(function.__code__))
+    named = [each for each in steps if isinstance(each.argval, str) and "CONST" not in each.opname]
+    writes = {start(each) for each in steps if each.opname in _STORES}
+    writes |= {start(each) for each in named if each.argval in _MUTATORS}
+    return {each.argval for each in named if start(each) in writes}

@@ -1,0 +1,136 @@
+"""The stored fits of one dataset."""
+
+import contextlib
+import hashlib
+import io
+import math
+import os
+import pickle
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from outfold.execution.tasks import Outcome, Task, fit_again
+from outfold.extras import core_versions
+from outfold.files.atomic import replacing
+from outfold.folds import Fold
+from outfold.learners import inspection
+from outfold.learners.builtin import BuiltIn
+from outfold.learners.contract import Dataset, Deferred, FoldFit, Model, at_hand
+from outfold.store.fingerprint import Fingerprint
+from outfold.store.folder import Store
+from outfold.store.record import RECORD_SUFFIX, Record
+
+
+class Shelf:
+    def __init__(self, store: Store, data: Dataset) -> None:
+        self._data = data
+        self._folder = store.folder / Fingerprint((data, core_versions())).digest
+        self._has_warned = False
+
+    def _place(self, task: Task) -> Path:
+        # A fit that may have been cut short by a clock must not stand for one that had none.
+        is_timed = isinstance(task.learner, BuiltIn) and math.isfinite(task.seconds)
+        package = getattr(task.learner, "package", None)
+        key = task.learner, package and core_versions(package), digest_of(task.fold), is_timed
+        return self._folder / f"{Fingerprint(key).digest}{RECORD_SUFFIX}"
+
+    def recall(self, task: Task) -> Outcome | None:
+        path = None if _is_already_fitted(task) else self._place(task)
+        if path is None or (record := Record.read(path)) is None:
+            return None
+        return Outcome(task, self.as_fit(path, record, task), record.seconds)
+
+    def records(self) -> Iterator[tuple[Path, Record]]:
+        for path in sorted(self._folder.glob(f"*{RECORD_SUFFIX}")):
+            if (record := Record.read(path)) is not None:
+                yield path, record
+
+    def as_fit(self, path: Path, record: Record, task: Task) -> FoldFit:
+        with contextlib.suppress(OSError):
+            os.utime(path)  # pruning goes by the last use
+        model = Deferred(partial(self._model, record, task))
+        return FoldFit(model, record.held_out, dict(record.learnt))
+
+    def _model(self, record: Record, task: Task) -> Model:
+        with contextlib.suppress(Exception):  # it is a cache, so any fault means fitting it again
+            content = record.model_path(self._folder).read_bytes()
+            if hashlib.sha256(content).hexdigest() == record.model:
+                return _loads(content, Fingerprint(task.learner).own)
+        outcome = fit_again(task, self._data)
+        self.keep(outcome, record.note)
+        assert isinstance(outcome.result, FoldFit)
+        return outcome.result.model
+
+    def keep(self, outcome: Outcome, note: dict[str, Any] | None = None) -> None:
+        """A store that cannot be written must not cost the fit that is under way."""
+        if _is_already_fitted(outcome.task):
+            return
+        try:
+            self._write(outcome, note)
+        except (OSError, pickle.PicklingError, TypeError) as error:
+            if not self._has_warned:
+                self._has_warned = True
+                name = outcome.task.candidate
+                warnings.warn(f"A fit of {name!r} could not be stored: {error}", stacklevel=2)
+
+    def _write(self, outcome: Outcome, note: dict[str, Any] | None) -> None:
+        task, fit, target = outcome.task, outcome.result, self._data.target
+        assert isinstance(fit, FoldFit)
+        learner = Fingerprint(task.learner)
+        content = _dumps(at_hand(fit.model), learner.own)
+        settings = note["settings"] if note else learner.digest
+        record = Record(
+            Fingerprint((self._folder.name, task.candidate, settings)).digest[:10],
+            task.candidate,
+            task.fold_number if len(task.fold.held_out) else min(task.fold_number, -1),
+            digest_of(task.fold),
+            len(target),
+            None if target.classes is None else list(map(str, target.classes)),
+            task.fold.held_out,
+            fit.held_out,
+            fit.learnt,
+            outcome.seconds,
+            hashlib.sha256(content).hexdigest(),
+            note,
+        )
+        self._folder.mkdir(0o700, exist_ok=True)
+        # The record goes last: until it is there, the fit does not count as finished.
+        model_path, path = record.model_path(self._folder), self._place(task)
+        with replacing(model_path) as scratch:
+            scratch.touch(0o600)
+            scratch.write_bytes(content)
+        record.write(path)
+        path.chmod(0o600)
+
+
+def digest_of(fold: Fold) -> str:
+    return Fingerprint(fold).digest
+
+
+def _is_already_fitted(task: Task) -> bool:
+    return inspection.is_frozen(getattr(task.learner, "estimator", None))
+
+
+def _dumps(model: Model, own: list[Any]) -> bytes:
+    """The user's own classes are stored by their place in `own`, as the key has pinned them."""
+    places, buffer = {id(each): at for at, each in enumerate(own)}, io.BytesIO()
+
+    class Pickler(cloudpickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            return places.get(id(value))
+
+    (Pickler if own else cloudpickle.Pickler)(buffer).dump(model)
+    return buffer.getvalue()
+
+
+def _loads(content: bytes, own: list[Any]) -> Model:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, place: int) -> Any:
+            return own[place]
+
+    return Unpickler(io.BytesIO(content)).load()
