@@ -207,6 +207,7 @@ class _AutoStack(Searched):
         self._held_out = problem.held_out_rows(rows), rows
         self._will_improve = not problem.has_validation
         self._fixed = None if recipe is None else self._recipes_combiner(recipe, found)
+        self._sizes = {} if recipe is None else recipe.sizes
         self._fit_combiner()
         if self._may_correct() and (recipe is None or recipe.has_correction):
             outputs = {name: fit.held_out for name, fit in found.fits_on_it.items()}

@@ -70,7 +70,6 @@ class Searched(Trimmed):
         # A recipe's weights may have come from these very rows, so the estimate learns its own.
         if self._fixed is None or self._allowance is not None:
             return super()._final_combination(rows)
-        self._sizes = {}
         return self._fixed.learn(self._table.take(rows))
 
     def _cross_predict(self, train: Array, test: Array) -> tuple[Array, Array]:
@@ -251,10 +250,10 @@ class Searched(Trimmed):
         if not isinstance(self._combination, Pool):
             return None
         header = self._recipe_header | {"correction": self.correction_}
-        described = {
-            name: each | {"refits": min(each["refits"], self._sizes.get(name, each["refits"]))}
-            for name, each in self._described.items()
-        }
+        described = dict(self._described)
+        for name, bag in self._member_bags().items():
+            refits, models = described[name]["refits"], len(bag.models)
+            described[name] = described[name] | {"refits": min(refits, models), "models": models}
         return write_recipe(header, described, self._combination)
 
     def _stored_members(self) -> FoundMembers:

@@ -21,7 +21,10 @@ _MOST_CODES = 12
 class Cells:
     def __init__(self, name: str, column: pa.ChunkedArray, missing: Sequence[str]) -> None:
         self.name, self.column, self.own_markers = name, column, list(missing)
-        self.markers = pa.array([*MISSING, *(each.strip().lower() for each in missing)])
+
+    @cached_property
+    def markers(self) -> pa.Array:
+        return pa.array([*MISSING, *(each.strip().lower() for each in self.own_markers)])
 
     @cached_property
     def sample(self) -> list[str]:
@@ -40,8 +43,8 @@ class Cells:
     def ways_to_cast(self) -> Iterator[pa.ChunkedArray]:
         """The column with ever more of its missing cells made null. Each way costs more."""
         if not self.own_markers:
-            yield self.column
-            yield pc.if_else(pc.equal(self.column, ""), None, self.column)
+            # A cast that fails is slow, as it describes every cell that it cannot read.
+            yield pa.chunked_array(map(_blank_as_null, self.column.chunks), self.column.type)
         yield self.known(pc.utf8_trim_whitespace(self.column))
 
     @cached_property
@@ -91,6 +94,19 @@ class Cells:
 
     def example(self, mask: Array) -> str:
         return f"{self.spellings[int(mask.argmax())].as_py()[:40]!r}"
+
+
+def offsets_of(texts: pa.Array) -> Array:
+    """Where each string starts in the array's last buffer, and where the last one ends."""
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
+
+
+def _blank_as_null(texts: pa.Array) -> pa.Array:
+    if not len(texts) or (is_filled := np.diff(offsets_of(texts)) > 0).all():
+        return texts
+    validity = np.packbits(np.append(np.zeros(texts.offset, bool), is_filled), bitorder="little")
+    buffers = [pa.py_buffer(validity), *texts.buffers()[1:]]
+    return pa.Array.from_buffers(texts.type, len(texts), buffers, offset=texts.offset)
 
 
 def _is_ascii(texts: Any) -> bool:

@@ -45,13 +45,13 @@ def find_encoding(source: Source, known_words: Collection[str]) -> str:
 def _sample(source: Source) -> bytes:
     """Whole lines from the first stretch that is not plain ASCII, which fits every encoding."""
     source.file.seek(0)
-    sample = block = source.file.read(_SAMPLE_BYTES)
-    if b"\0" in sample:  # as in UTF-16, whose line ends are not single bytes
-        return sample
-    while block and sample.isascii():
-        block = source.file.read(_SAMPLE_BYTES)
-        sample = sample[-1000:] + block
-    return sample + source.file.readline(_SAMPLE_BYTES)
+    block = source.file.read(_SAMPLE_BYTES)
+    if b"\0" in block:  # as in UTF-16, whose line ends are not single bytes
+        return block
+    before = b""
+    while block and block.isascii():
+        before, block = block[-1000:], source.file.read(_SAMPLE_BYTES)
+    return before + block + source.file.readline(_SAMPLE_BYTES)
 
 
 def lines_in_blocks(source: Source, encoding: str) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """Delimited text as tables of strings, a few megabytes at a time."""
 
+import contextlib
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -13,19 +14,24 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from outfold.files.dialect import check_separator_is_clear, find_dialect, find_width
-from outfold.files.formats import Options
+from outfold.files.formats import MISSING, Options
 from outfold.files.sources import MOST_CELL_BYTES, check_width
 
 Parsed: TypeAlias = tuple[pa.Table, dict[int, str]]  # and the rows of another length, by number
 
 _BLOCKS_AHEAD = 4
 _LONGEST_STEP_BACK = 2**16
+_NULLS = ["", *MISSING, *map(str.upper, MISSING)]
 _LAST_ROW = "\x03end of block"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\n', re.I)
 
 
 class Delimited:
-    """Iterating gives every row of the file, padded to the usual number of cells."""
+    """Iterating gives every row of the file, padded to the usual number of cells.
+
+    The reader may add positions to `floats`. While those columns hold nothing but numbers, they
+    then come as such, which is much quicker than a cast.
+    """
 
     def __init__(
         self, name: str, head: str, rest: Iterator[bytes], options: Options, notes: list[str]
@@ -45,6 +51,7 @@ class Delimited:
         self._has_spaced_quotes = (
             bool(dialect.quote) and f"{dialect.separator} {dialect.quote}" in head
         )
+        self.floats: set[int] = set()
         self._short_rows: list[int] = []
         self._lone_cells: list[str] = []
 
@@ -106,7 +113,7 @@ class Delimited:
 
     def _parse(self, block: bytes) -> Parsed | None:
         """None if the block ends inside a row or inside quotes, as a marker row after it shows."""
-        dialect, odd, names = self.dialect, {}, list(map(str, range(self._width)))
+        dialect, odd = self.dialect, {}
 
         def set_aside(row: Any) -> str:
             odd[row.number - 1] = row.text
@@ -120,10 +127,26 @@ class Delimited:
             edge = re.escape(dialect.separator) + r"\n"
             block = re.sub(rf"(?<![^{edge}])\\N(?![^{edge}])".encode(), b"", block)
         content = block + f"{_LAST_ROW}{dialect.separator * (self._width - 1)}\n".encode()
-        table = arrow_csv.read_csv(
+        table = None
+        if floats := self.floats.copy() - {0}:
+            with contextlib.suppress(pa.ArrowInvalid):
+                table = self._split(content, floats, None)
+        if table is None:
+            self.floats -= floats
+            table = self._split(content, set(), set_aside)
+        if not len(table) or table.column(0)[-1].as_py() != _LAST_ROW:
+            return None
+        return table.slice(0, len(table) - 1), odd
+
+    def _split(self, content: bytes, floats: set[int], on_odd_row: Any) -> pa.Table:
+        dialect = self.dialect
+        types = {
+            str(at): pa.float64() if at in floats else pa.string() for at in range(self._width)
+        }
+        return arrow_csv.read_csv(
             pa.BufferReader(content),
             arrow_csv.ReadOptions(
-                use_threads=False, block_size=len(content) + 1, column_names=names
+                use_threads=False, block_size=len(content) + 1, column_names=list(types)
             ),
             arrow_csv.ParseOptions(
                 delimiter=dialect.separator,
@@ -131,15 +154,10 @@ class Delimited:
                 escape_char=dialect.escape or False,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
+                invalid_row_handler=on_odd_row,
             ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
+            arrow_csv.ConvertOptions(column_types=types, check_utf8=False, null_values=_NULLS),
         )
-        if not len(table) or table.column(0)[-1].as_py() != _LAST_ROW:
-            return None
-        return table.slice(0, len(table) - 1), odd
 
     def _finish(self, table: pa.Table, odd: dict[int, str], block: bytes) -> pa.Table:
         separator, quote = self.dialect.separator, self.dialect.quote
@@ -147,7 +165,10 @@ class Delimited:
             self._check_nothing_swallowed(table)
         if self._has_spaced_quotes:  # Arrow takes a quote after a space as part of the text
             cells = [
-                pc.replace_substring_regex(c, f"(?s)^ +{quote}(.*){quote} *$", r"\1") for c in table
+                pc.replace_substring_regex(c, f"(?s)^ +{quote}(.*){quote} *$", r"\1")
+                if c.type == pa.string()
+                else c
+                for c in table
             ]
             table = pa.table(cells, table.column_names)
         table = self._with_odd_rows(table, odd) if odd else table
@@ -156,7 +177,7 @@ class Delimited:
 
     def _check_nothing_swallowed(self, table: pa.Table) -> None:
         """Files with tabs are often written with no quoting, and a text may start with a quote."""
-        for column in table.columns:
+        for column in (each for each in table.columns if each.type == pa.string()):
             if len(cells := column.filter(pc.match_substring_regex(column, r"(?s)\n.*\t|\t.*\n"))):
                 raise ValueError(
                     f"In {self._name}, the quote before {cells[0].as_py()[:30]!r} takes in the "

@@ -23,6 +23,7 @@ _TOTAL = re.compile(
 _NOTE = re.compile(r"(sources?|notes?|exported|generated|quelle|fuente)\b.*:|[©*#]", re.I)
 _POSITION = re.compile(r"-?\d+|last")
 _MOST_ROWS_BELOW = 20
+_FIRST_VISIBLE = pa.scalar("!")
 
 
 @dataclass(frozen=True)
@@ -170,13 +171,13 @@ def records_only(
 def _rows_equal(table: pa.Table, cells: Sequence[str]) -> Array:
     # A cheap test of one column rules out nearly every row.
     first = table.column(0)
-    is_near = pc.less(first, "!")  # empty, or starting with a space
+    is_near = pc.less(first, _FIRST_VISIBLE)  # empty, or starting with a space
     is_near = pc.or_(is_near, pc.starts_with(first, cells[0])) if cells[0] else is_near
     rows = np.flatnonzero(is_near.to_numpy())
     for column, cell in zip(table.itercolumns(), cells, strict=True):
         if not len(rows):
             break
-        rows = rows[pc.equal(pc.utf8_trim_whitespace(column.take(rows)), cell).to_numpy()]
+        rows = rows[pc.equal(_trimmed(column.take(rows)), cell).to_numpy()]
     found = np.zeros(len(table), dtype=bool)
     found[rows] = True
     return found
@@ -214,7 +215,12 @@ def _footer(table: pa.Table, is_blank: Array) -> Array:
 
 
 def _occurs_once(cell: str, column: pa.ChunkedArray) -> bool:
-    return bool(pc.sum(pc.equal(pc.utf8_trim_whitespace(column), cell)).as_py() == 1)
+    return bool(pc.sum(pc.equal(_trimmed(column), cell)).as_py() == 1)
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_text = column.type == pa.string()
+    return pc.utf8_trim_whitespace(column if is_text else column.cast(pa.string()).fill_null(""))
 
 
 def _is_lone_cell(row: list[str]) -> bool:
@@ -222,7 +228,8 @@ def _is_lone_cell(row: list[str]) -> bool:
 
 
 def _row(table: pa.Table, at: Any) -> list[str]:
-    return [column[int(at)].as_py().strip() for column in table.columns]
+    cells = (column[int(at)].as_py() for column in table.columns)
+    return ["" if cell is None else str(cell).strip() for cell in cells]
 
 
 def _start_of(row: list[str]) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from outfold.arrays import Array
-from outfold.files.cells import Cells, matching
+from outfold.files.cells import Cells, matching, offsets_of
 
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|Rs\.?"
 _PARTS = (
@@ -90,6 +90,8 @@ def cast_plain(cells: Cells, has_points: bool) -> Array | None:
 
 def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> Array:
     """Chunk by chunk, which needs no second copy of the whole."""
+    if column.num_chunks == 1:
+        return column.chunk(0).cast(kind).to_numpy(zero_copy_only=False, writable=True)
     values, start = np.empty(len(column), float if column.null_count else kind.to_pandas_dtype()), 0
     for chunk in column.chunks:
         values[start : start + len(chunk)] = chunk.cast(kind).to_numpy(zero_copy_only=False)
@@ -98,8 +100,12 @@ def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> Array:
 
 
 def _is_padded(digits: pa.Array) -> bool:
-    zeros = digits.filter(pc.starts_with(digits, "0"))
-    return bool(len(zeros) and pc.max(pc.binary_length(zeros)).as_py() > 1)
+    """Read from Arrow's buffers, as its string functions take longer than the cast."""
+    if not len(digits):
+        return False
+    starts = offsets_of(digits)
+    starts = starts[:-1][np.diff(starts) > 1]
+    return bool(len(starts) and ord("0") in np.frombuffer(digits.buffers()[2], np.uint8)[starts])
 
 
 def _parse_spellings(cells: Cells, is_wanted: bool, notes: list[str]) -> Numbers | None:

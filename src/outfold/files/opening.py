@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
@@ -28,6 +28,7 @@ class Opened:
     has_header: bool = True
     separator: str | None = None  # None where numbers are stored as such, and so have a point
     is_typed: bool = False
+    floats: set[int] = field(default_factory=set)  # see `Delimited`
 
     @property
     def cure(self) -> str:
@@ -75,7 +76,7 @@ def _open_text(source: Source, options: Options, clues: Clues, notes: list[str])
         return Opened(source.name, names, chain([first.slice(1)], batches))
     delimited = Delimited(source.name, head, blocks, options, notes)
     opened = _lay_out(source, iter(delimited), options, clues, notes)
-    opened.separator = delimited.dialect.separator
+    opened.separator, opened.floats = delimited.dialect.separator, delimited.floats
     return opened
 
 

@@ -110,7 +110,7 @@ def _read(
         not_numbers = [name for name, kind in options.kinds.items() if kind != "number"]
         may_cast = set(opened.names) - set(match_names(not_numbers, opened.names).values())
         table, cast = gather(
-            (batch.rename_columns(opened.names) for batch in opened.batches),
+            opened,
             may_cast if casts_early and not opened.is_typed else set(),
             options.missing,
         )

@@ -125,7 +125,7 @@ class Candidate:
     def bag(self) -> Bag:
         """Refits beat fold models, which are kept only while there are too few refits."""
         folds = self._fold_fits()
-        refits = [self.fits[number][1].model for number in sorted(self.fits) if number < 0]
+        refits = [self.fits[number][1].model for number in sorted(self.fits)[::-1] if number < 0]
         if refits and (folds[0][0].ordered or len(refits) >= min(self.most_refits, _ENOUGH_REFITS)):
             return Bag(refits)
         if folds[0][0].ordered:  # earlier folds saw only the distant past

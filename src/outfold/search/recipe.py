@@ -105,7 +105,7 @@ class Recipe:
     @classmethod
     def _of(cls, content: Mapping[str, Any]) -> Self:
         members = [
-            {key: kind(member[key]) for key, kind in _MEMBER.items()}
+            {key: kind(member[key]) for key, kind in _MEMBER.items()} | {"models": int(member.get("models", _MOST_FITS))}
             for member in content["members"]
         ]
         if not members or len({member["name"] for member in members}) < len(members):
@@ -115,6 +115,8 @@ class Recipe:
         counts = [int(content["folds"]) - 1, *(member["refits"] for member in members)]
         if not 0 <= min(counts) <= max(counts) <= _MOST_FITS:
             raise ValueError(f"it needs 1 or more folds, and at most {_MOST_FITS} folds or refits")
+        if min(member["models"] for member in members) < 1:
+            raise ValueError("each member needs 1 or more models")
         if content["combiner"] not in ("blend", "average", "vote"):
             raise ValueError("its combiner must be 'blend', 'average' or 'vote'")
         carried = {key: content.get(key) for key in CARRIED}
@@ -126,6 +128,10 @@ class Recipe:
     @property
     def weights(self) -> dict[str, float]:
         return {member["name"]: member["weight"] for member in self.members}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {member["name"]: member["models"] for member in self.members}
 
     def plan(self, own: Mapping[str, Family], needs: Needs) -> Plan:
         for name in {member["family"] for member in self.members} & FAMILIES.keys() - own.keys():
