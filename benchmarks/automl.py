@@ -4,12 +4,10 @@ Each finished run is a file in the output folder, so the same command resumes af
 """
 
 import argparse
-import contextlib
 import json
 import os
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +17,9 @@ import psutil
 from benchmarks import systems
 from benchmarks.environments import python_for
 from benchmarks.protocol import Split, load_split, read_manifest
+from benchmarks.serving import seconds_over_imports
+from benchmarks.summary import write_summary
+from benchmarks.timing import watch
 
 OFFLINE = {"HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "1", "H2O_DISABLE_TELEMETRY": "1"}
 DEFAULT_RUNS = ["outfold:2,6,20,60", "autogluon_best_quality_v150:60", "h2o_automl:60"]
@@ -32,23 +33,6 @@ def write_split(split: Split, folder: Path) -> None:
     target = pd.Series(split.y_train, name=systems.TARGET)
     pd.concat([train, target], axis=1).to_parquet(folder / "train.parquet")
     test.to_parquet(folder / "test.parquet")
-
-
-def watch(process: psutil.Popen, limit: float) -> float:
-    """Wait for a run, and return the peak resident megabytes of all its processes."""
-    peak, family, end = 0, {process}, time.monotonic() + limit
-    try:
-        while process.poll() is None and time.monotonic() < end:
-            with contextlib.suppress(psutil.Error):
-                alive = [process, *process.children(recursive=True)]
-                family.update(alive)
-                peak = max(peak, sum(member.memory_info().rss for member in alive))
-            time.sleep(0.2)
-    finally:
-        for member in family:
-            with contextlib.suppress(psutil.Error):
-                member.kill()
-    return peak / 2**20
 
 
 def run_one(python: Path, system: str, budget: float, split: Split, stem: Path) -> dict:
@@ -65,6 +49,10 @@ def run_one(python: Path, system: str, budget: float, split: Split, stem: Path) 
         predictions = np.load(folder / "predictions.npy")
         np.save(f"{stem}.npy", split.row_losses(predictions))
         timings = json.loads((folder / "timings.json").read_text())
+        for each in timings.get("limits", ()):
+            each["loss"] = split.loss(np.load(folder / f"limit-{each['limit']}.npy"))
+        if (folder / "model.outfold").exists():
+            timings["command_s"] = seconds_over_imports(folder)
         return {"loss": split.loss(predictions), **timings, "rss_mb": peak}
 
 
@@ -93,12 +81,14 @@ def main() -> None:
                         continue
                     split = load_split(options.data, table, seed)
                     record = {"dataset": table, "system": system, "budget": budget, "seed": seed}
-                    record |= {"task": split.task, **run_one(python, system, budget, split, stem)}
+                    record |= {
+                        "task": split.task,
+                        "test_rows": len(split.y_test),
+                        **run_one(python, system, budget, split, stem),
+                    }
                     Path(f"{stem}.part").write_text(json.dumps(record))
                     os.replace(f"{stem}.part", f"{stem}.json")
                     print(json.dumps(record), flush=True)
-
-    from benchmarks.summary import write_summary
 
     write_summary(options.out, options.recorded)
 

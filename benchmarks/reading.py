@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from benchmarks.automl import watch
-from benchmarks.summary import markdown
+from benchmarks.timing import markdown, watch
 
 READERS = {
     "pandas": "from pandas import read_csv as read",

@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import serving
+from benchmarks.timing import markdown
+
 REFERENCE_BUDGET = 60
 SHORT_NAMES = {
     "autogluon_best_quality_v150": "AutoGluon best",
@@ -29,14 +32,6 @@ def read_runs(folder: Path, recorded: Path | None) -> pd.DataFrame:
     runs["run"] = runs["name"] + " " + runs["budget"].map("{:g} s".format)
     runs["is_ours"] = runs["system"] == "outfold"
     return runs.sort_values(["is_ours", "name", "budget"], ascending=[False, True, True])
-
-
-def markdown(table: pd.DataFrame) -> str:
-    def cell(value: object) -> str:
-        return "" if pd.isna(value) else f"{value:.5g}" if isinstance(value, float) else str(value)
-
-    rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
-    return "\n".join("| " + " | ".join(map(cell, row)) + " |" for row in rows)
 
 
 def head_to_head(losses: pd.DataFrame, ours: list[str], peers: list[str]) -> pd.DataFrame:
@@ -119,6 +114,8 @@ def write_summary(folder: Path, recorded: Path | None = None) -> None:
         "Where a peer won at equal time": shortfalls(runs),
         "Losses": losses.reset_index(),
     }
+    if "limits" in runs and (runs["system"] == serving.PEER).any():
+        sections |= serving.tables(runs.dropna(subset="stem"))
     if "failure" in runs:
         sections["Failures"] = runs.dropna(subset="failure")[["dataset", "run", "failure"]]
     text = "\n".join(f"## {title}\n\n{markdown(table)}\n" for title, table in sections.items())

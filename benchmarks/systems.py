@@ -19,6 +19,9 @@ import pandas as pd
 import pyarrow
 
 TARGET = "__target__"
+SHIPPED_BUDGET = 60
+LATENCY_LIMITS = (0.2, 0.3, 0.45, 0.7, 1, 1.5, 2.5, 4)
+N_SINGLE_ROWS = 15
 
 
 def outfold(task, budget, **settings):
@@ -29,7 +32,38 @@ def outfold(task, budget, **settings):
     model = (AutoStackRegressor if task == "regression" else AutoStackClassifier)(
         budget, **settings
     )
-    return partial(_fit_like_sklearn, model, task)
+    fit = partial(_fit_like_sklearn, model, task)
+    if budget == SHIPPED_BUDGET:
+        fit.ship = partial(
+            _ship_outfold, model, "predict" if task == "regression" else "predict_proba"
+        )
+    return fit
+
+
+def _ship_outfold(model, method, test):
+    from lightgbm import LGBMRegressor
+
+    model.save("model.outfold")
+    test[:1].to_csv("row.csv", index=False)
+    records, limits = test[:200].to_dict("records"), []
+    for limit in LATENCY_LIMITS:
+        try:
+            predict = getattr(model.recombine(max_latency_ms=limit), method)
+        except ValueError:  # nothing is that fast
+            continue
+        predictions, seconds = _timed_batch(predict, test)
+        np.save(f"limit-{limit}.npy", predictions)
+        limits.append(
+            {"limit": limit, "predict_s": seconds, "dict_ms": _median_ms(predict, records)}
+        )
+    X = _plainly_named(read_rows("train.parquet"))
+    y = X.pop(X.columns[-1])
+    rows = [X.iloc[[row]] for row in range(N_SINGLE_ROWS)]
+    return {
+        "file_mb": Path("model.outfold").stat().st_size / 1e6,
+        "lightgbm_row_ms": _median_ms(LGBMRegressor(verbose=-1).fit(X, y).predict, rows),
+        "limits": limits,
+    }
 
 
 def outfold_as_in(example, task, budget):
@@ -118,13 +152,9 @@ def flaml(task, budget):
         verbose=0,
     )
 
-    def plain(rows):
-        """It hands column names to LightGBM, which refuses some."""
-        return rows.set_axis([f"x{at}" for at in range(rows.shape[1])], axis=1)
-
     def fit(X, y):
-        predict = _fit_like_sklearn(model, task, plain(X), y)
-        return lambda rows: predict(plain(rows))
+        predict = _fit_like_sklearn(model, task, _plainly_named(X), y)
+        return lambda rows: predict(_plainly_named(rows))
 
     return fit
 
@@ -138,6 +168,11 @@ def auto_sklearn(task, budget):
         kind, metric = classification.AutoSklearnClassifier, metrics.log_loss
     model = kind(time_left_for_this_task=int(budget), metric=metric, n_jobs=-1, memory_limit=8192)
     return partial(_fit_like_sklearn, model, task)
+
+
+def _plainly_named(rows):
+    """LightGBM refuses some column names."""
+    return rows.set_axis([f"x{at}" for at in range(rows.shape[1])], axis=1)
 
 
 def _fit_like_sklearn(model, task, X, y, **options):
@@ -164,6 +199,15 @@ def _timed(function, *arguments):
     return result, time.perf_counter() - start
 
 
+def _timed_batch(predict, rows):
+    """The better of two, as the first may also prepare the model."""
+    return min((_timed(predict, rows) for _ in range(2)), key=lambda run: run[1])
+
+
+def _median_ms(predict, rows):
+    return 1000 * statistics.median(_timed(predict, row)[1] for row in rows)
+
+
 def read_rows(path):
     rows = pd.read_parquet(path)
     # Arrow keeps the copy that it read into, which would count as the system's memory.
@@ -178,11 +222,10 @@ def main(system, task, budget):
     fit = ADAPTERS[system](task, float(budget))
     predict, fit_s = _timed(fit, X, y)
     test = read_rows("test.parquet")
-    predictions, predict_s = _timed(predict, test)
-    predict_s = min(predict_s, _timed(predict, test)[1])
-    row_s = statistics.median(_timed(predict, test.iloc[[row]])[1] for row in range(15))
+    predictions, predict_s = _timed_batch(predict, test)
+    row_ms = _median_ms(predict, [test.iloc[[row]] for row in range(N_SINGLE_ROWS)])
     np.save("predictions.npy", np.asarray(predictions, dtype=float))
-    timings = {"fit_s": fit_s, "predict_s": predict_s, "row_ms": 1000 * row_s}
+    timings = {"fit_s": fit_s, "predict_s": predict_s, "row_ms": row_ms}
     if hasattr(fit, "ship"):
         timings.update(fit.ship(test))
     Path("timings.json").write_text(json.dumps(timings))

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.protocol import Split, load_split, read_manifest
-from benchmarks.summary import markdown
+from benchmarks.timing import markdown
 from outfold import AutoStackClassifier, AutoStackRegressor
 
 LARGE_TABLE_ROWS = 17_000

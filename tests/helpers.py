@@ -1,4 +1,6 @@
-"""Small estimators that reveal what they were given."""
+"""Small tables, and estimators that reveal what they were given."""
+
+import datetime
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -18,6 +20,25 @@ def values(n_rows=120):
 def numbered(n_rows):
     """One feature, the row's number."""
     return np.arange(n_rows, dtype=float)[:, None], np.random.default_rng(0).normal(size=n_rows)
+
+
+def shop(n_rows, seed=0):
+    """Columns of every kind, each of which moves the target."""
+    random = np.random.default_rng(seed)
+    price, member = random.normal(size=n_rows), random.random(n_rows) < 0.5
+    store, day = random.integers(50, size=n_rows), random.integers(200, size=n_rows)
+    mood = random.choice(["great", "awful"], n_rows)
+    columns = {
+        "price [€]": [None if row % 10 == 0 else each for row, each in enumerate(price.tolist())],
+        'store, "code"': [f"{each:03}" for each in store],
+        "member": member.tolist(),
+        "day": [datetime.datetime(2024, 1, 1) + datetime.timedelta(int(each)) for each in day],
+        "review": [f"an {each} visit number {random.integers(999)}" for each in mood],
+        "id": [f"id{row}" for row in range(n_rows)],
+        "constant": [1] * n_rows,
+    }
+    price[::10] = 0
+    return columns, price + store % 2 + member + 2 * (day % 7 >= 5) + (mood == "great")
 
 
 class Spy(RegressorMixin, BaseEstimator):

@@ -1,38 +1,17 @@
 import datetime
-import json
-import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classes, values
+from helpers import classes, shop, values
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import get_scorer, log_loss, roc_auc_score
 
 from outfold import AutoStackClassifier, AutoStackRegressor, Average, load
 
 FAMILIES = {"linear", "extra_trees", "lightgbm", "kernel_ridge", "mlp"}
-
-
-def shop(n_rows, seed=0):
-    """Columns of every kind, each of which moves the target."""
-    random = np.random.default_rng(seed)
-    price, member = random.normal(size=n_rows), random.random(n_rows) < 0.5
-    store, day = random.integers(50, size=n_rows), random.integers(200, size=n_rows)
-    mood = random.choice(["great", "awful"], n_rows)
-    columns = {
-        "price [€]": [None if row % 10 == 0 else each for row, each in enumerate(price.tolist())],
-        'store, "code"': [f"{each:03}" for each in store],
-        "member": member.tolist(),
-        "day": [datetime.datetime(2024, 1, 1) + datetime.timedelta(int(each)) for each in day],
-        "review": [f"an {each} visit number {random.integers(999)}" for each in mood],
-        "id": [f"id{row}" for row in range(n_rows)],
-        "constant": [1] * n_rows,
-    }
-    price[::10] = 0
-    return columns, price + store % 2 + member + 2 * (day % 7 >= 5) + (mood == "great")
 
 
 @pytest.fixture(scope="module")
@@ -226,52 +205,3 @@ def test_wide_sparse_input():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         AutoStackRegressor(**settings).fit(*values())
-
-
-def test_every_family_and_column_kind_survives_the_model_file(fitted, new, tmp_path):
-    fitted.save(tmp_path / "shop.outfold")
-
-    loaded = load(tmp_path / "shop.outfold")
-
-    assert_array_equal(loaded.predict(new), fitted.predict(new))
-    assert loaded.estimate_ == fitted.estimate_
-    pd.testing.assert_frame_equal(loaded.leaderboard(), fitted.leaderboard())
-
-
-def test_a_model_file_holds_only_members_with_weight(fitted, tmp_path):
-    weights = dict.fromkeys(fitted.weights_, 0) | {"linear": 1}
-    fitted.recombine(Average(weights)).save(tmp_path / "one.outfold")
-    with zipfile.ZipFile(tmp_path / "one.outfold") as archive:
-        assert json.loads(archive.read("manifest.json"))["members"] == {"linear": 1}
-        assert b"ForestModel" not in archive.read("state.json")
-
-
-def test_a_damaged_or_newer_model_file_is_refused(fitted, tmp_path):
-    path = tmp_path / "shop.outfold"
-    fitted.save(path)
-    path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(ValueError, match="damaged"):
-        load(path)
-
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("manifest.json", '{"format_version": 99}')
-    with pytest.raises(ValueError, match="Upgrade outfold"):
-        load(path)
-
-
-def test_a_meta_learner_survives_the_model_file(fitted, new, tmp_path):
-    model = fitted.recombine(Ridge())
-    model.save(tmp_path / "shop.outfold")
-    assert_array_equal(load(tmp_path / "shop.outfold").predict(new), model.predict(new))
-
-
-def test_a_failed_save_leaves_the_old_file(fitted, tmp_path, monkeypatch):
-    def fail(*_, **__):
-        raise OSError("the disk is full")
-
-    monkeypatch.setattr(np.lib.format, "write_array", fail)
-    path = tmp_path / "shop.outfold"
-    path.write_text("old")
-    with pytest.raises(OSError, match="disk is full"):
-        fitted.save(path)
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

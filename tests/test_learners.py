@@ -13,7 +13,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from outfold.columns.schema import learn_schema
-from outfold.columns.target_encoding import TargetEncoder
+from outfold.columns.target_encoding import TargetEncoder, encode_all
 from outfold.folds import Fold, refit_fold
 from outfold.learners import matern
 from outfold.learners.boosting import Boosting
@@ -171,4 +171,4 @@ def test_target_encoding_never_shows_a_row_its_own_label_or_group(rows_per_level
     encoding, crossed = TargetEncoder(data.features, data.target, seed=0).fit([0])
 
     assert_array_equal(crossed, 0)
-    assert abs(np.corrcoef(encoding.encode(data.features)[:, 0], y)[0, 1]) > 0.99
+    assert abs(np.corrcoef(encode_all([encoding], data.features)[0][:, 0], y)[0, 1]) > 0.99

@@ -10,8 +10,9 @@ from scipy.special import expit
 from sklearn import metrics
 
 from outfold import AutoStackClassifier, AutoStackRegressor, load
+from outfold.combiners.for_metric import ForMetric
 from outfold.metrics.lookup import find_metric
-from outfold.target import read_target
+from outfold.target import Target, read_target
 
 FAST = {"time_budget": None, "max_models": 2}
 
@@ -161,8 +162,9 @@ def test_on_noise_no_metric_claims_skill(metric):
 
 def test_a_ranking_metric_moves_the_weights_and_keeps_their_sum():
     X, y = classes(400)
+    model = AutoStackClassifier(None, max_models=4).fit(X, y)
     usual, ranked = (
-        AutoStackClassifier(None, max_models=4, metric=metric).fit(X, y).weights_
+        model.recombine(ForMetric(find_metric(metric, Target(y, np.arange(2))))).weights_
         for metric in (None, "roc_auc")
     )
     assert_allclose(sum(ranked.values()), sum(usual.values()))

@@ -121,7 +121,7 @@ class Saved(Exporting):
     def _restored(cls, stored: Stored) -> Self:
         model, found = cls._with_members(stored.settings, stored.members), stored.findings
         if stored.classes is not None:
-            model.classes_ = stored.classes.copy()
+            model.classes_ = stored.classes
         model._combination, model._tilt = stored.combination, stored.tilt
         model._reading = stored.reading
         if isinstance(stored.combination, MetaModel):

@@ -55,7 +55,7 @@ class ArchiveFormat:
         }
         for name, content in entries.items():
             _check_size(name, len(content))
-        entries[_ARRAYS] = pa.Codec("zstd", 3).compress(archive.arrays, asbytes=True)
+        entries[_ARRAYS] = pa.Codec("zstd", 6).compress(archive.arrays, asbytes=True)
         entries[_CHECKSUM] = _checksum(entries)
         with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as file:
             for name, content in entries.items():

@@ -12,7 +12,6 @@ from outfold.arrays import Array
 from outfold.files import objects
 
 _LONGEST_TEXT_IN_JSON = 2000
-_ALIGNMENT = 16
 
 
 class PlainWriter:
@@ -38,7 +37,9 @@ class PlainWriter:
         if isinstance(value, np.ndarray):
             if value.dtype == object:
                 return {"objects": self.write(value.tolist())}
-            return {"array": [value.dtype.str, value.shape, self._bytes(value.tobytes())[0]]}
+            # Every item's first byte, then every second, which packs much better.
+            planes = np.frombuffer(value.tobytes(), np.uint8).reshape(-1, value.itemsize).T
+            return {"array": [value.dtype.str, value.shape, self._bytes(planes.tobytes())[0]]}
         if hasattr(value, "get_params"):
             content, packages = objects.to_bytes(value)
             self.packages |= packages
@@ -53,7 +54,6 @@ class PlainWriter:
         if key not in self._offsets:
             self._offsets[key] = len(self.arrays)
             self.arrays += content
-            self.arrays += bytes(-len(content) % _ALIGNMENT)
         return [self._offsets[key], len(content)]
 
 
@@ -99,7 +99,8 @@ class PlainReader:
         if dtype.kind not in "biufmMSU":
             raise ValueError(f"it has an array of type {kind!r}")
         content = self._bytes(offset, math.prod(shape) * dtype.itemsize)
-        return np.frombuffer(content, dtype).reshape(shape)
+        planes = np.frombuffer(content, np.uint8).reshape(dtype.itemsize, -1)
+        return planes.T.copy().view(dtype).reshape(shape)
 
 
 def count_bytes(value: Any) -> int:

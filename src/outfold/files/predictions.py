@@ -66,7 +66,7 @@ def find_predictions(
     """`frame` is aligned, and has no id column. Each column of values is a candidate."""
     fold = next((each for each in frame if loose_name(each) in _FOLD_NAMES), None)
     numbers = {
-        label: column.to_numpy(float, na_value=np.nan)
+        label: column.to_numpy(float, copy=True, na_value=np.nan)
         for label, column in frame.items()
         if label != fold and column.dtype.kind in "iuf"
     }

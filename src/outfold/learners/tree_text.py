@@ -14,6 +14,8 @@ _END = "end of trees\n"
 _UNUSED = re.compile(
     r"\n(?:tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+|is_linear|shrinkage)=.*"
 )
+_LEAVES = re.compile(r"\nleaf_value=.*")
+_SPARE_DIGITS = re.compile(r"(?<=[1-9]\d{4})\d{7,}(?![\d.])")
 _HEADER = re.compile(
     r"tree\nversion=v4\nnum_class=([1-9]\d{0,3})\nnum_tree_per_iteration=\1\nlabel_index=0\n"
     r"max_feature_idx=(\d{1,9})\nobjective=(?:regression|quantile|tweedie|binary sigmoid:1|"
@@ -30,7 +32,9 @@ _TREE = (
 
 
 def stripped(text: str) -> str:
-    return _UNUSED.sub("", text[: text.index(_END) + len(_END)])
+    """With five digits of each leaf's value, which is far within its noise."""
+    text = _UNUSED.sub("", text[: text.index(_END) + len(_END)])
+    return _LEAVES.sub(lambda line: _SPARE_DIGITS.sub("", line[0]), text)
 
 
 def joined(texts: Sequence[str]) -> str:

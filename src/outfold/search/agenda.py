@@ -88,6 +88,8 @@ class Search:
         return Task(candidate.name, number, learner, fold, seconds, most_seconds, megabytes)
 
     def _add_work(self, left: float) -> bool:
+        if self._policy.is_time_to_extend(left) and self._policy.extend_member(left):
+            return True
         # Entrants that wait for a process to start must not pile up, sized with no experience.
         entrants = self.candidates[len(self._request.plan.given) :]
         if sum(bool(each.waiting and not each.running) for each in entrants) >= _MOST_WAITING:

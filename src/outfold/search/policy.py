@@ -38,6 +38,7 @@ _TRIAL_SHARE = 0.06  # of the race's time
 _SHORTEST_BUDGET_TO_TUNE = 15  # unasked
 _MOST_FOR_AN_EARLIER = 0.5  # of the budget, to finish a candidate from a store
 _WORTH_ANOTHER_TRY = 2  # times the seconds that an entry had in an earlier search
+_FEW_CORES = 4  # the members' further fits fill this many; on more, the race goes on beside them
 _FITS_AFTER_THE_RACE = 2  # that a candidate's own time limit leaves room for
 
 
@@ -163,7 +164,8 @@ class Policy:
         request, n_fits = self._request, len(self._first_folds())
         if not request.is_timed:
             return self._longest_fit
-        spare = (left - (1 - self._race_share) * request.budget) * request.cores - owed
+        kept_back = (1 - self._race_share) * request.budget * min(request.cores, _FEW_CORES)
+        spare = left * request.cores - kept_back - owed
         wall = left * self._race_share / math.ceil(n_fits / request.cores)
         return min(spare / n_fits, wall, self._longest_fit)
 
@@ -308,6 +310,11 @@ class Policy:
         ]
         experience = learn_from(fitted[-12:] if self._request.is_timed else [], self._shape)
         return fit_into(entry.learner, self._shape, seconds, experience)
+
+    def is_time_to_extend(self, seconds_left: float) -> bool:
+        """Whether members go before new entrants."""
+        is_late = seconds_left < (1 - self._race_share) * self._request.budget
+        return is_late and self._request.cores > _FEW_CORES
 
     def extend_member(self, seconds_left: float) -> bool:
         """Give one member another fit, if there is one that is worth it and has time to finish."""

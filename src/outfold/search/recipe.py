@@ -105,7 +105,8 @@ class Recipe:
     @classmethod
     def _of(cls, content: Mapping[str, Any]) -> Self:
         members = [
-            {key: kind(member[key]) for key, kind in _MEMBER.items()} | {"models": int(member.get("models", _MOST_FITS))}
+            {key: kind(member[key]) for key, kind in _MEMBER.items()}
+            | {"models": int(member.get("models", _MOST_FITS))}
             for member in content["members"]
         ]
         if not members or len({member["name"] for member in members}) < len(members):

@@ -131,7 +131,8 @@ class Tuner:
                 worst.fits.clear()
         elif candidate.state == "dropped":
             candidate.fits.clear()
-        if arm.trials_without_gain >= _PATIENCE and self._request.max_models is None:
+        patience = _PATIENCE * max(self._request.cores / 2, 1)  # trials side by side learn less
+        if arm.trials_without_gain >= patience and self._request.max_models is None:
             del self.arms[arm.family.name]
 
     def ask(self, arm: Arm) -> tuple[str, BuiltIn | CustomLearner] | None:
