@@ -16,7 +16,7 @@ import pytest
 from helpers import classes, values
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_info
 
@@ -248,3 +248,34 @@ def test_commands_with_folders_of_their_own_serve_the_command_line(outfold, tmp_
             process.wait()
     assert code == 0, messages
     assert_array_equal(load("train.outfold").predict_proba(X), expected)
+
+
+def test_a_search_goes_on_when_hung_fits_hold_every_worker(client, tmp_path):
+    class Hangs(Ridge):
+        def fit(self, X, y):
+            while tmp_path.joinpath("hold").exists():
+                time.sleep(0.05)
+
+    tmp_path.joinpath("hold").touch()
+    settings = {"extra_candidates": [("a", Hangs()), ("b", Hangs())], "max_seconds_per_model": 0.3}
+    try:
+        with pytest.warns(UserWarning, match="stopped.*will hold a thread"):
+            model = AutoStackRegressor(None, max_models=1, client=client, **settings).fit(*values())
+    finally:
+        tmp_path.joinpath("hold").unlink()
+    assert model.weights_["linear"] > 0.9
+
+
+def test_the_table_of_a_caller_that_vanishes_is_taken_off_the_cluster(client):
+    def held():
+        return [name for name in client.cluster.scheduler.worker_plugins if "outfold" in name]
+
+    caller = distributed.Client(client.scheduler.address, set_as_default=False)
+    executor = on_cluster(caller, Dataset(np.zeros((2, 1)), Target(np.zeros(2))))
+    executor._name = "outfold-vanishing"
+    executor._send_table({})
+    assert held()
+    caller.close()
+    for _ in range(200):
+        time.sleep(0.05 * bool(held()))
+    assert not held()

@@ -39,7 +39,9 @@ def test_the_docs_code_runs_and_their_links_lead_somewhere(page, tmp_path, monke
 
 
 def test_the_guide_is_what_its_script_gives_and_its_claims_hold():
-    page, found = runpy.run_path(str(ROOT / "docs/scripts/build_guide.py"))["build"]()
+    script = runpy.run_path(str(ROOT / "docs/scripts/build_guide.py"))
+    page, found = script["build"]()
+    assert script["notebook"]() == (ROOT / "docs/guide.ipynb").read_text(encoding="utf-8")
 
     def words(text):
         """Other versions of the libraries give slightly other numbers."""

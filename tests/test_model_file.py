@@ -324,3 +324,16 @@ def test_trees_that_would_lead_lightgbm_outside_its_memory_are_refused(line, val
     first = after.split(maxsplit=1)[0]
     with pytest.raises(ValueError, match="malformed"):
         tree_text.check(f"{before}\n{line}={value}{after.removeprefix(first)}")
+
+
+def test_nothing_of_an_ignored_or_group_column_is_in_the_file(path):
+    X, y = values()
+    X = pd.DataFrame(
+        {"x": X[:, 0], "note": "secret", "mail": [f"secret{n % 3}" for n in range(120)]}
+    )
+    X["account"] = 987654321 + np.arange(120) % 2
+    settings = {"column_kinds": {"account": "ignored"}, "group_column": "mail"}
+    AutoStackRegressor(None, max_models=1, **settings).fit(X, y).save(path)
+    archive = MODEL_FILE.read(path)
+    assert "secret" not in str(archive) and "98765432" not in str(archive)
+    assert archive.state["Stored"]["check_rows"]

@@ -7,6 +7,7 @@ import pytest
 from helpers import classes, values
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
@@ -161,7 +162,7 @@ def test_an_automatic_stacks_folds_serve_a_model_of_ones_own(tmp_path):
     X, y = values()
     weights = np.arange(120) % 10 > 0
     model = AutoStackRegressor(None, max_models=1).fit(X, y, weights)
-    folds = pd.read_parquet(model.export(tmp_path)[0]).set_index("id")
+    folds = pd.read_parquet(model.export(tmp_path)[0]).set_index("row")
     assert_allclose(folds["target"], y[weights])
     for number, (_, held_out) in enumerate(model.folds_):
         assert folds.index[folds["fold"] == number].tolist() == held_out.tolist()
@@ -182,3 +183,59 @@ def test_the_command_line_exports_what_it_blends(outfold):
     blend = pd.read_csv("b.csv", dtype={"Code": str})
     assert (code, blend["Code"].tolist()) == (0, table["Code"][120:].tolist())
     assert_allclose(blend["prediction"], load("train.outfold").predict(table[120:]), rtol=1e-4)
+
+
+def test_tables_as_pandas_writes_them_are_aligned_by_their_key(tmp_path):
+    random = np.random.default_rng(0)
+    y, errors = random.normal(size=400), random.normal(size=(2, 400))
+    pd.DataFrame({"Key": IDS, "y": y}).to_csv(tmp_path / "truth.csv")
+    both = {
+        "Key": IDS,
+        "y": y.round(3),
+        "a_oof": y + 0.5 * errors[0],
+        "b_oof": y + 0.55 * errors[1],
+    }
+    pd.DataFrame(both)[::-1].reset_index(drop=True).to_csv(tmp_path / "oof.csv")
+    pd.DataFrame({"Key": [1], "b_pred": [0.0], "a_pred": [1.0]}).to_csv(tmp_path / "sub.csv")
+
+    blend = blend_predictions(*(tmp_path / each for each in ("oof.csv", "truth.csv", "sub.csv")))
+
+    assert list(blend.weights_) == ["oof:a_oof", "oof:b_oof"] and blend.estimate_.value < 0.4
+    assert blend.test_predictions_.loc[1, "prediction"] == pytest.approx(
+        blend.weights_["oof:a_oof"], abs=0.02
+    )
+
+
+def test_test_files_are_paired_by_name_not_by_order(outfold, files):
+    for name in ("low", "high"):
+        Path(f"test_{name}.csv").rename(f"final-{name}-preds.csv")
+    tests = ["final-high-preds.csv", "final-low-preds.csv"]
+    blend = blend_predictions(files[1:3], "truth.csv", tests, target="y")
+    assert_allclose(blend.test_predictions_["prediction"], [2, 3], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "columns", [["yes"], ["proba_no"], ["p_no", "p_yes", "named"], ["oof", "y"]]
+)
+def test_two_classes_are_read_however_they_are_written(columns):
+    X, y = classes(200)
+    chances = cross_val_predict(LogisticRegression(), X, y, method="predict_proba")
+    written = {"named": chances.argmax(axis=1), "y": y}
+    frame = pd.DataFrame({k: written.get(k, chances[:, int("no" not in k)]) for k in columns})
+    labels = np.array(["no", "yes"])[y]
+
+    board = blend_predictions({"a": frame}, labels).leaderboard()
+
+    assert board["log_loss"].to_dict() == {"a": pytest.approx(log_loss(y, chances))}
+    with pytest.raises(ValueError, match="name its column probability_no"):
+        blend_predictions({"a": chances[:, 0]}, labels)
+
+
+def test_an_export_refuses_wrong_ids_and_stale_test_files(tmp_path):
+    X, y = values()
+    stack = StackRegressor([("ridge", Ridge())]).fit(X[20:], y[20:])
+    with pytest.raises(ValueError, match="120 values for 100 rows"):
+        stack.export(tmp_path, ids=range(120))
+    stack.export(tmp_path, X[:20])
+    with pytest.raises(ValueError, match="from an earlier model"):
+        stack.export(tmp_path)

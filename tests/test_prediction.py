@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_info
 
-from outfold import AutoStackRegressor, Average
+from outfold import AutoStackRegressor, Average, StackRegressor
 from outfold.columns.schema import learn_schema
 from outfold.combiners.pool import Pool
 from outfold.combiners.trimming import Imitation, Price
@@ -162,3 +162,22 @@ def test_a_limit_that_nothing_meets_is_said_and_does_not_cost_the_search(clock):
         model = AutoStackRegressor(None, max_models=2, max_latency_ms=0.5).fit(*values())
     with pytest.raises(ValueError, match=r"No stack predicts a row within 0\.5 ms"):
         model.recombine(max_latency_ms=0.5)
+
+
+def test_a_dicts_prediction_depends_on_neither_its_neighbours_nor_its_spare_fields():
+    ids = 2**60 + np.arange(120) % 3
+    X = pd.DataFrame({"key": pd.Categorical(ids), "size": np.arange(120) % 7})
+    model = AutoStackRegressor(None, max_models=1).fit(X, ids - 2**60)
+    records = X[:40].to_dict("records")
+
+    assert_allclose(model.predict([*records, {"key": None, "size": 1}])[:3], [0, 1, 2], atol=0.05)
+    assert len(model.predict(records[0] | {"size": "1", "tags": ["a", "b", "c"]})) == 1
+    with pytest.raises(ValueError, match="Row 1 has no 'size'"):
+        model.predict([records[0], {"key": 1}])
+
+
+def test_a_hand_built_stack_takes_dicts():
+    X, y = values()
+    X = pd.DataFrame(X).add_prefix("x")
+    stack = StackRegressor([("ridge", Ridge())]).fit(X, y)
+    assert_allclose(stack.predict(X.iloc[0, ::-1].to_dict()), stack.predict(X[:1]))

@@ -371,3 +371,31 @@ def test_a_blank_is_not_taken_for_a_real_level_nor_a_text_for_a_footer(read):
     frame = read("region,a,b,y\n,1,1,Cheap\nna,1,1,dear\nEU,1,1,?\n", like=model, target="Y")
     assert frame[["region", "y"]].fillna("").to_numpy().tolist() == [["", "cheap"], ["NA", "dear"]]
     assert len(read("region,a,b\nEU,1,1\nfar east,,\n", like=model)) == 2
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        ",NA,NA,1",
+        "7,,,",
+        "7,1.5,2,NA",
+        "7,oops,2,1",
+        "7,1.5,007,1",
+        '7,"2.5",2.5,1',
+        "a,x,n,y",
+        "7,1.5",
+        "\nTotal,9,9,9",
+    ],
+)
+def test_numbers_parsed_on_the_way_are_those_of_a_small_file(tmp_path, monkeypatch, late):
+    rows = [f"{row % 9},{row % 89 / 4},{row % 50},{row % 2}" for row in range(12_000)]
+    (tmp_path / "t.csv").write_text("\n".join(["a,x,n,y", *rows, late]) + "\n")
+
+    def read():
+        with warnings.catch_warnings(action="ignore"):
+            return read_table(tmp_path / "t.csv", target="y")
+
+    whole = read()
+    monkeypatch.setattr("outfold.files.decoding._BLOCK", 2**13)
+    monkeypatch.setattr("outfold.files.gathering._FEWEST_ROWS", 1)
+    pd.testing.assert_frame_equal(read(), whole)

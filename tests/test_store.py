@@ -1,4 +1,5 @@
 import errno
+import functools
 import json
 import os
 import random
@@ -7,6 +8,7 @@ import stat
 import subprocess
 import sys
 import textwrap
+import types
 
 import numpy as np
 import pandas as pd
@@ -326,3 +328,39 @@ def test_two_processes_share_a_folder(store):
     scores = pd.DataFrame(search.fit(X, y).cv_results_)["mean_test_score"]
 
     assert scores.nunique() == 1 and Store(store).entries()["fits"].tolist() == [5] * 8
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "self.SIZE = SIZE",
+        "x = config.SIZE",
+        "from config import SIZE",
+        "x = cached()",
+        "config.LOG.append(config.SIZE)",
+    ],
+)
+def test_a_value_counts_however_the_code_reaches_it(line, monkeypatch):
+    def digest(size, log):
+        config = types.ModuleType("config")
+        config.SIZE, config.LOG = size, log
+        monkeypatch.setitem(sys.modules, "config", config)
+        cell = {"__name__": "__main__", "SIZE": size, "config": config, "cache": functools.cache}
+        exec(f"@cache\ndef cached(): return SIZE\ndef fit(self):\n    {line}", cell)
+        return Fingerprint(cell["fit"]).digest
+
+    assert digest(1, []) == digest(1, [5]) != digest(2, [])
+
+
+def test_pruning_leaves_the_users_own_files_and_runs_on_other_folds_apart(store):
+    for cv in (2, 3):
+        stack(store, 1, cv=cv).fit(*values())
+    assert sorted(Store(store).entries()["fits"]) == [2, 3]
+    (store / "final").mkdir()
+    for name in ("best.model", "best.fit"):
+        (store / "final" / name).touch()
+        os.utime(store / "final" / name, (0, 0))
+
+    Store(store).prune(older_than_days=0)
+
+    assert sorted(each.name for each in store.glob("*/*")) == ["best.fit", "best.model"]

@@ -1,4 +1,4 @@
-from outfold.cli.app import main
+from outfold.cli.app import run
 
 if __name__ == "__main__":
-    main()
+    run()

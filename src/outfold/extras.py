@@ -37,6 +37,6 @@ def installed_version(package: str) -> str | None:
     return version if isinstance(version, str) and package not in sys.stdlib_module_names else None
 
 
-def core_versions(*extras: str) -> dict[str, str]:
+def core_versions() -> dict[str, str]:
     """Of the packages that decide what a fit gives."""
-    return {name: import_module(name).__version__ for name in (*_CORE, *extras)}
+    return {name: import_module(name).__version__ for name in _CORE}

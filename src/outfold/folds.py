@@ -46,15 +46,16 @@ def make_folds(cv: Any, X: Any, target: Target, seed: Any) -> tuple[list[Fold], 
             "not seen. Give a number of folds or a splitter. To combine fitted models, wrap them "
             "in FrozenEstimator and fit a blend on fresh rows."
         )
+    labels = target.labels
     if cv is None or isinstance(cv, Integral):
-        cv = _shuffled_splitter(5 if cv is None else int(cv), target, seed)
+        cv, labels = _shuffled_splitter(5 if cv is None else int(cv), target, seed), target.values
     elif getattr(cv, "random_state", 0) is None:
         cv = copy.copy(cv)
         cv.random_state = seed
     with warnings.catch_warnings():
         # A class may be missing from a fold, and ignored groups are checked below.
         warnings.filterwarnings("ignore", "The least populated class|The groups parameter is")
-        splits = list(model_selection.check_cv(cv).split(X, target.labels, target.groups))
+        splits = list(model_selection.check_cv(cv).split(X, labels, target.groups))
     if not splits:
         raise ValueError("cv gave no splits. If it is a generator, it is used up: pass a list.")
     rows = np.arange(len(target))

@@ -1,6 +1,7 @@
 """Commands and their options. The work is imported inside each, so that `--help` is quick."""
 
 import csv
+import gc
 import io
 import json
 import sys
@@ -14,6 +15,8 @@ from outfold import __version__
 from outfold.cli import options as given
 from outfold.cli import store_commands
 from outfold.files.formats import Options
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Stacking on tables. Start with: outfold demo",
@@ -316,6 +319,15 @@ def demo(
     from outfold.cli.demo import run_demo
 
     run_demo(seconds)
+
+
+def run() -> None:
+    """The command's own process, in which the usual collections slow the imports and the exit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main() -> None:

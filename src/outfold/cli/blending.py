@@ -36,7 +36,7 @@ def blend_files(job: BlendJob) -> None:
     model = blend_predictions(job.files, job.truth, tests or None, **job.settings)
     if job.out is not None:
         outputs = model.test_predictions_
-        ids = pa.table({str(outputs.index.name): outputs.index.to_numpy()})
+        ids = pa.table({str(outputs.index.name or "row"): outputs.index.to_numpy()})
         keep = [] if job.columns else ids.column_names
         frame = select_columns(outputs.reset_index(drop=True), ids, keep, job.columns)
         report_written(job.out, len(frame), write_table([frame], job.out, job.exact))

@@ -17,7 +17,7 @@ from outfold.cli.terminal import inert, say
 from outfold.columns.kinds import Levels, infer_kind
 from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor
 from outfold.figures import some_of
-from outfold.files.formats import ATTRIBUTE, Options, Reading
+from outfold.files.formats import ATTRIBUTE, Options, Reading, match_names
 from outfold.files.frames import find_name
 from outfold.files.labels import as_labels, is_classification
 from outfold.files.later import Expected, read_whole
@@ -132,7 +132,11 @@ def _rows_to_export(
     job: FitJob, export: Export, X: pd.DataFrame, expected: Expected
 ) -> dict[str, Any]:
     arguments = {}
-    name = export.id_column and find_name(export.id_column, list(X))
+    name = match_names(["id"], list(X)).get("id")
+    if export.id_column is not None:
+        name = find_name(export.id_column, list(X))
+    elif name and not X[name].is_unique:
+        name = None
     if name:
         arguments["ids"] = check_ids(str(job.file), X[name]).rename(name)
     if export.unlabelled is not None:

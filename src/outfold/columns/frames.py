@@ -1,7 +1,7 @@
 """The boundary: any table that a user passes becomes a pandas frame or a sparse matrix."""
 
 import difflib
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -67,6 +67,30 @@ def few_rows(
         return [[record[name] for name in wanted] for record in records]
     except KeyError:
         return None
+
+
+def records_as_frame(X: Any, wanted: list[str], as_objects: Collection[str] = ()) -> Any:
+    """Dicts as a frame in which no row's cells depend on another's. Anything else as it is."""
+    if type(X) is dict:
+        cells = [cell for name, cell in X.items() if str(name) in wanted]
+        X = [X] if all(map(pd.api.types.is_scalar, cells)) else X
+    if isinstance(X, list) and not X:
+        raise ValueError("X has no rows to predict.")
+    if not (isinstance(X, list) and all(isinstance(each, Mapping) for each in X)):
+        return X
+    keys = list(X[0])
+    keys = [keys[at] for at in find_columns(wanted, list(map(str, keys)))]
+    try:
+        columns = {key: [record[key] for record in X] for key in keys}
+    except KeyError as error:
+        row = next(at for at, record in enumerate(X) if error.args[0] not in record)
+        raise ValueError(f"Row {row} has no {error}. For a blank cell, give None.") from None
+    return pd.DataFrame(
+        {
+            key: pd.Series(cells, dtype=object if str(key) in as_objects else None)
+            for key, cells in columns.items()
+        }
+    )
 
 
 def _to_numpy(column: Any) -> Any:

@@ -1,5 +1,6 @@
 """The columns as a user's own estimators saw them, and made-up rows of that form."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -38,7 +39,9 @@ class Originals:
         ]
         words = [at for at, kind in enumerate(kinds) if kind == "category"]
         found = {names[at]: Levels.of(frame.iloc[:, at]) for at in words}
-        levels = {name: each.names[: each.n_repeated] for name, each in found.items()}
+        levels = {
+            name: each.names[: each.n_repeated] for name, each in found.items() if each.n_repeated
+        }
         labels = [each if isinstance(each, int) else str(each) for each in frame.columns.tolist()]
         return cls("frame", len(kinds), labels, list(map(str, dtypes)), kinds, levels)
 
@@ -58,13 +61,14 @@ class Originals:
 
 @dataclass
 class CheckRows:
-    """Each column's typical values, shuffled on their own, so that no real row is among them."""
+    """Each column's typical values, drawn on their own, so that they are nobody's rows."""
 
     originals: Originals
     cells: Array | list[list[Any]]  # by column
 
     @classmethod
-    def like(cls, X: Any) -> Self:
+    def like(cls, X: Any, unused: Collection[int] = ()) -> Self:
+        """The columns at the `unused` positions are left blank."""
         originals, random = Originals.of(X), np.random.default_rng(0)
         originals.levels = {}
         shares = random.uniform(0.1, 0.9, (originals.width, _N_CHECK_ROWS))
@@ -72,11 +76,15 @@ class CheckRows:
             return cls(originals, shares < 0.1 + min(20 / originals.width, 0.4))
         if originals.container == "array" and is_number_dtype(X.dtype):
             ordered = np.sort(np.asarray(X).T, axis=1)
+            ordered[list(unused)] = 0
             return cls(originals, np.take_along_axis(ordered, (shares * len(X)).astype(int), 1))
         if originals.container == "array":
             return cls(originals, [])
         columns = (each for _, each in as_frame(X).items())
-        return cls(originals, list(map(_typical, columns, originals.kinds, shares)))
+        cells = list(map(_typical, columns, originals.kinds, shares))
+        for at in unused:
+            cells[at], originals.kinds[at], originals.dtypes[at] = [None] * len(shares[at]), "", "O"
+        return cls(originals, cells)
 
     def rows(self) -> Any:
         cells = self.cells

@@ -7,11 +7,6 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import config_context
-from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from outfold.arrays import Array
 from outfold.combiners.features import meta_features
@@ -44,6 +39,12 @@ def fit_meta_learner(learner: EstimatorLearner, table: OutOfFold, rows: Array, X
 
 def default_meta_learner(is_regression: bool, X: Any = None) -> Any:
     """A regularised linear model that copes with any passthrough columns in `X`."""
+    from sklearn.compose import make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression, Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
     linear = Ridge() if is_regression else LogisticRegression(max_iter=1000)
     if X is None:
         return linear

@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 
 from outfold.arrays import Array
 from outfold.combiners.pool import Combiner, Pool
+from outfold.execution.cores import one_blas_thread
 from outfold.metrics.lookup import default_metric
 from outfold.oof import OutOfFold
 from outfold.target import Target
@@ -57,7 +58,8 @@ class NonNegative(Combiner):
             else:
                 floor = _FLOOR * baseline
                 objective = _categorical([*outputs.values()], np.log(baseline), floor, target)
-            found = _minimise(objective, len(outputs), self.shrinkage)
+            with one_blas_thread():  # on a busy machine, more make these products far slower
+                found = _minimise(objective, len(outputs), self.shrinkage)
             weights |= zip(outputs, found.tolist(), strict=True)
         return pool_around_baseline(weights, target)
 

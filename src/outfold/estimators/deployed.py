@@ -16,7 +16,7 @@ from outfold.assessment.drift import describe_drift, find_drift
 from outfold.assessment.estimate import CrossFit, estimate_score
 from outfold.assessment.evaluation import Evaluation
 from outfold.columns.containers import own_columns
-from outfold.columns.frames import as_frame, few_rows, has_names
+from outfold.columns.frames import as_frame, few_rows, has_names, records_as_frame
 from outfold.columns.records import Fingerprints
 from outfold.columns.schema import Schema
 from outfold.columns.table import Table
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from outfold.files.later import Expected
 
 _ROWS_AT_ONCE = 10_000
-_FEWEST_ROWS_FOR_THREADS = 1000
+_FEWEST_ROWS_FOR_THREADS = 200
 
 
 class Deployed(Saved):
@@ -70,14 +70,8 @@ class Deployed(Saved):
 
         check_is_fitted(self)
         levels = {name: each.names for name, each in self._schema.categories.items()}
-        kinds = self.column_kinds_
-        if any(model.inputs is None for model in self._own_models()):
-            # An estimator that takes the raw frame also takes the columns that outfold ignores.
-            kinds = kinds | {
-                name: "text"
-                for name in self._schema.raw_columns or kinds
-                if kinds[name] == "ignored"
-            }
+        ignored = [name for name in self._needed_columns() if self.column_kinds_[name] == "ignored"]
+        kinds = self.column_kinds_ | dict.fromkeys(ignored, "text")
         roles = {self._carried["weight_column"]: "number", self._carried["group_column"]: "text"}
         classes = self.classes_.tolist() if hasattr(self, "classes_") else None
         for_scoring = {str(name): kind for name, kind in roles.items() if name is not None}
@@ -133,8 +127,11 @@ class Deployed(Saved):
         predict = self._predict_table
         if not len(table):
             raise ValueError("X has no rows to predict.")
-        if len(table) < _FEWEST_ROWS_FOR_THREADS:
+        if len(table) == 1:
             return predict(table, method)
+        if len(table) < _FEWEST_ROWS_FOR_THREADS:
+            with one_blas_thread():
+                return predict(table, method)
         # Users' estimators may not be thread-safe.
         cores = 1 if self._own_models() else count_cores(self.n_jobs)
         predict(table.take(slice(1)), method)  # so that only one thread parses the models
@@ -144,14 +141,12 @@ class Deployed(Saved):
             return np.vstack(list(threads.map(predict, parts, [method] * len(parts))))
 
     def _encode(self, X: Any) -> Table:
-        schema, needs_raw = self._schema, any(each.inputs is None for each in self._own_models())
-        rows = (
-            None
-            if needs_raw
-            else few_rows(X, schema.used, None if schema.are_named else schema.names)
-        )
-        if rows is not None and (table := schema.encode_cells(rows)) is not None:
+        schema, needs_raw = self._schema, self._needs_raw()
+        rows = few_rows(X, schema.used, None if schema.are_named else schema.names)
+        if rows and not needs_raw and (table := schema.encode_cells(rows)) is not None:
             return table
+        if schema.are_named and not schema.is_sparse:
+            X = records_as_frame(X, self._needed_columns(), schema.categories)
         frame, by_name = as_frame(X), self._schema.are_named and has_names(X)
         if not by_name and frame.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -193,6 +188,24 @@ class Deployed(Saved):
 
     def _held_data(self) -> list[str]:
         return exposure.held_by(self._schema, self._member_bags(), self._fingerprints)
+
+    def _unused_columns(self) -> list[int]:
+        assert self._held_out is not None
+        X, schema = self._held_out[0], self._schema
+        if schema.is_sparse:
+            return []
+        names = list(map(str, X.columns)) if schema.are_named and has_names(X) else schema.names
+        needed = set(self._needed_columns())
+        return [at for at, name in enumerate(names) if name not in needed]
+
+    def _needed_columns(self) -> list[str]:
+        """An estimator that takes the raw frame also takes the columns that outfold ignores."""
+        schema = self._schema
+        return (schema.raw_columns or schema.names) if self._needs_raw() else schema.used
+
+    @kept
+    def _needs_raw(self) -> bool:
+        return any(model.inputs is None for model in self._own_models())
 
     def _boosters(self) -> set[str]:
         firsts = [bag.models[0] for bag in self._member_bags().values()]

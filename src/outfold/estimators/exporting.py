@@ -23,6 +23,7 @@ class Exportable:
     table: OutOfFold
     folds: list[Fold]
     positions: Array  # of the table's rows in the user's; below 0 if they were never to be scored
+    n_rows: int  # of the user's
     index: Any
 
 
@@ -61,11 +62,14 @@ class Exporting(Assessed):
         source, classes = self._to_export(), getattr(self, "classes_", None)
         table, names = source.table, self._exported_names(source.table, names)
         rows = np.flatnonzero((source.positions >= 0) & table.target.present)
-        given = _ids(ids, source.index, int(source.positions.max()) + 1, "ids", is_exact=False)
+        given = _ids(ids, source.index, source.n_rows, "ids")
         keys = given.iloc[source.positions[rows]].reset_index(drop=True).to_frame()
         if (folds := _fold_of_rows(source.folds, len(table.target))) is not None:
             keys["fold"] = folds[rows]
-        truth = keys.assign(**{self._target_name or "target": table.target.labels[rows]})
+        is_taken = self._target_name in ("", "weight", "group", *keys)
+        truth = keys.assign(
+            **{"target" if is_taken else self._target_name: table.target.labels[rows]}
+        )
         for name, values in (("weight", table.target.weights), ("group", table.target.groups)):
             truth = truth if values is None else truth.assign(**{name: values[rows]})
         frames = {"folds": truth}
@@ -79,8 +83,18 @@ class Exporting(Assessed):
                 frames[f"{name}.test"] = pd.concat(
                     [keys, prediction_frame(values, classes)], axis=1
                 )
+
+        def path_of(stem: str) -> Path:
+            return Path(folder, f"{quote(stem, safe=' ')}.{format}")
+
+        for stale in (path_of(f"{name}.test") for name in names if X_test is None):
+            if stale.exists():
+                raise ValueError(
+                    f"{stale} is from an earlier model, and would be blended with this one's "
+                    "out-of-fold predictions. Export test rows again, or use another folder."
+                )
         Path(folder).mkdir(parents=True, exist_ok=True)
-        paths = [Path(folder, f"{quote(stem, safe=' ')}.{format}") for stem in frames]
+        paths = list(map(path_of, frames))
         for path, frame in zip(paths, frames.values(), strict=True):
             write_table([frame], path)
         return paths
@@ -100,12 +114,11 @@ class Exporting(Assessed):
         return names
 
 
-def _ids(given: Any, index: Any, n_rows: int, argument: str, is_exact: bool = True) -> pd.Series:
-    """Without `is_exact`, rows of weight 0 may follow the last that is known."""
+def _ids(given: Any, index: Any, n_rows: int, argument: str) -> pd.Series:
     source = given if given is not None else range(n_rows) if index is None else index
     name = getattr(source, "name", None)
-    ids = pd.Series(np.asarray(source), name="id" if name in (None, "") else str(name))
-    if len(ids) < n_rows or (is_exact and len(ids) > n_rows):
+    ids = pd.Series(np.asarray(source), name="row" if name in (None, "") else str(name))
+    if len(ids) != n_rows:
         raise ValueError(f"{argument} has {len(ids):,} values for {n_rows:,} rows.")
     if ids.duplicated().any() or ids.isna().any():
         raise ValueError(f"Rows need ids that are all there and all different. Pass {argument}.")

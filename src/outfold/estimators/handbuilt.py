@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from outfold.arrays import Array, count_rows
+from outfold.columns.frames import as_frame, has_names, records_as_frame
 from outfold.columns.originals import Originals
 from outfold.combiners.features import meta_features
 from outfold.combiners.meta_learner import default_meta_learner
@@ -141,7 +142,7 @@ class HandBuilt(Saved):
         tasks = [
             Task(name, n, learner, fold) for name, learner in learners.items() for n, fold in plan
         ]
-        shelf = None if (store := self._open_store()) is None else Shelf(store, data)
+        shelf = None if (store := self._open_store()) is None else Shelf(store, data, folds)
         results = iter(run_all(tasks, data, self.n_jobs, self.client, shelf))
         self._folds = folds
         bags, predictions = {}, {}
@@ -219,6 +220,10 @@ class HandBuilt(Saved):
         return learner_for(_FINAL, chosen, target, seed=self._seed, fit_params=params)
 
     def _meta_inputs(self, X: Any, members: list[str]) -> tuple[Mapping[str, Array], Any]:
+        originals = self._originals
+        if originals and originals.names and has_names(X) and isinstance(X, dict | list):
+            frame = as_frame(records_as_frame(X, list(map(str, originals.names))))
+            X = originals.restore(frame[originals.names])
         X = features = indexable(X)
         if getattr(X, "ndim", 2) == 1 and hasattr(self, "n_features_in_"):
             raise ValueError("X is flat, but the model was fitted on a table. Reshape your data.")
@@ -255,7 +260,8 @@ class HandBuilt(Saved):
         return _estimators_of({name: bag for layer in self._layers for name, bag in layer.items()})
 
     def _to_export(self) -> Exportable:
-        return Exportable(self._table, self._folds, np.arange(len(self._table.target)), self._index)
+        rows = np.arange(len(self._table.target))
+        return Exportable(self._table, self._folds, rows, len(rows), self._index)
 
     def _candidates_on(self, X: Any, names: list[str]) -> dict[str, Array]:
         return dict(self._meta_inputs(X, names)[0])

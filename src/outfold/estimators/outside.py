@@ -1,33 +1,30 @@
 """`blend_predictions`: aligning out-of-fold and test predictions by id, and checking them."""
 
-import re
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from os import PathLike
-from pathlib import Path
+from itertools import chain
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 
 from outfold.arrays import Array
 from outfold.assessment.in_fold import find_in_fold
-from outfold.columns.frames import as_frame, near_match
+from outfold.columns.frames import near_match
 from outfold.estimators.blended import Blended
+from outfold.estimators.outside_tables import Given, by_name, find_id_column, pair_up
 from outfold.estimators.problem import as_times
 from outfold.execution.cores import count_cores
-from outfold.files.formats import Options, match_names
+from outfold.figures import some_of
 from outfold.files.frames import find_name
 from outfold.files.labels import as_labels, is_classification
-from outfold.files.predictions import Predictions, align, check_ids, find_predictions
-from outfold.files.reading import read_first
+from outfold.files.predictions import Predictions, align, check_ids, find_predictions, is_counter
 from outfold.metrics.lookup import find_metric
 from outfold.oof import OutOfFold
-from outfold.target import read_target
+from outfold.target import Target, read_target
 
-_KIND_OF_FILE = re.compile(r"(?i)^oof[._-]|[._-]oof$")
+_TRUTH = "the truth"
 _ROLES = ("weight", "group", "time")
 
 
@@ -59,7 +56,8 @@ def blend_predictions(
     target : column of `truth`
         Needed if it has others besides the id, `fold`, `weight` and `group`.
     id_column : str, optional
-        By default "id", or else the files' first column. Frames without it go by their index.
+        By default "id", or else a column that `truth` shares with the predictions. A frame without
+        it goes by its index, and an array by position.
     task : "classification" or "regression", optional
     metric, final_estimator : as for an automatic stack
     weight_column, group_column, time_column : columns of `truth`, optional
@@ -68,10 +66,11 @@ def blend_predictions(
     """
     if task not in (None, "classification", "regression"):
         raise ValueError(f"task must be 'classification' or 'regression', not {task!r}.")
-    sources, notes = _by_name(oof), list[str]()
-    reader = _Reader(id_column, next(iter(sources.values())), notes)
-    given, rows = reader.split("the truth", truth, is_truth=True)
-    ids = reader.expect(check_ids("The truth", given))
+    sources, truth = by_name(oof), Given.read(truth, "The truth", keep_case=False)
+    notes, first = truth.notes, Given.read(next(iter(sources.values())), "")
+    id_column = id_column or find_id_column(truth, first, target)
+    given, rows = truth.split(id_column)
+    ids = check_ids(truth.where, given)
     named = dict(zip(_ROLES, (weight_column, group_column, time_column), strict=True))
     y, roles = _read_truth(rows, target, named)
     classify = is_classification(y, task)
@@ -82,7 +81,7 @@ def blend_predictions(
         sample_weight=roles.get("weight"),
         groups=roles.get("group"),
     )
-    found = reader.read_all(sources, ids, "the truth", known.classes, known.labels)
+    found = _read_all(sources, id_column, ids, _TRUTH, known, notes)
     outputs = {name: values for each in found.values() for name, values in each.outputs.items()}
     for name in (trusted := [trusted] if isinstance(trusted, str) else list(trusted)):
         if name not in outputs and name not in found:
@@ -91,7 +90,9 @@ def blend_predictions(
     table = OutOfFold(outputs, dict.fromkeys(outputs, "predict_proba"), known, times)
     usable = _check_coverage(table, notes)
     _check_folds({name: each for name, each in found.items() if name not in trusted}, usable)
-    test_ids, tests = _read_tests(reader, test, sources, table)
+    test_ids, tests = None, dict[str, Array]()
+    if test is not None:
+        test_ids, tests = _read_tests(test, found, id_column, known, notes)
 
     left_out = _flag_in_fold(table, tests, trusted, notes)
     model = Blended(final_estimator).fit(table, find_metric(metric, known), y, left_out)
@@ -103,78 +104,29 @@ def blend_predictions(
     return model
 
 
-def _by_name(sources: Any) -> dict[str, Any]:
-    if isinstance(sources, Mapping) and sources:
-        return {str(name): each for name, each in sources.items()}
-    paths = [sources] if isinstance(sources, str | PathLike) else sources
-    if not (
-        isinstance(paths, Sequence) and paths and all(isinstance(p, str | PathLike) for p in paths)
-    ):
-        raise ValueError("Predictions must be a list of files, or a dict of tables by name.")
-    stems = [Path(Path(each).name.removesuffix(".gz")).stem for each in paths]
-    names = [unquote(_KIND_OF_FILE.sub("", each)) or each for each in stems]
-    if len(set(names)) < len(names):
-        names = list(map(str, paths))
-    if len(set(names)) < len(names):
-        raise ValueError(f"{max(names, key=names.count)} is given twice.")
-    return dict(zip(names, paths, strict=True))
+def _read_all(
+    sources: Mapping[str, Any],
+    id_column: str | None,
+    ids: pd.Index,
+    origin: str,
+    target: Target,
+    notes: list[str],
+) -> dict[str, Predictions]:
+    """With a row for each of `ids`, which are from `origin`."""
 
+    def read(name: str) -> Predictions:
+        table = Given.read(sources[name], repr(name))
+        notes.extend(table.notes)
+        given, frame = table.split(id_column)
+        if table.is_array and len(frame) == len(ids):
+            given = ids
+        if table.is_array and target.classes is not None and frame.shape[1] == target.width:
+            frame = frame.set_axis(list(map(str, target.classes)), axis=1)
+        frame = frame.iloc[align(table.where, given, ids, origin)]
+        return find_predictions(name, frame, target.classes, target if origin == _TRUTH else None)
 
-class _Reader:
-    def __init__(self, id_column: str | None, first: Any, notes: list[str]) -> None:
-        self._notes, self._ids_are_text = notes, False
-        self.id_column = id_column or "id"
-        self._is_named = id_column is not None
-        if id_column is None and isinstance(first, str | PathLike):
-            names = list(read_first(Path(first), Options(keep_case=True), None, []))
-            self.id_column = match_names(["id"], names).get("id", names[0])
-
-    def expect(self, ids: pd.Index) -> pd.Index:
-        self._ids_are_text = ids.dtype.kind != "i"
-        return ids
-
-    def split(self, name: str, source: Any, is_truth: bool = False) -> tuple[Any, pd.DataFrame]:
-        """The ids, and the other columns."""
-        if isinstance(source, str | PathLike):
-            notes: list[str] = []
-            kinds = {self.id_column: "category"} if is_truth or self._ids_are_text else {}
-            options = Options(keep_case=not is_truth, kinds=kinds)
-            frame = read_first(Path(source), options, None, notes)
-            self._notes += [f"In {source}: {note}" for note in notes]
-            column = find_name(self.id_column, list(frame), where=str(source))
-            return frame.pop(column), frame
-        is_flat = not isinstance(source, Mapping) and np.ndim(source) == 1
-        frame = (pd.Series(source).to_frame() if is_flat else as_frame(source)).rename(columns=str)
-        if found := match_names([self.id_column], list(frame)):
-            return frame.pop(found[self.id_column]), frame
-        if self._is_named and frame.index.name != self.id_column:
-            raise ValueError(f"{name} has no column {self.id_column!r}.")
-        return frame.index, frame
-
-    def read_all(
-        self,
-        sources: Mapping[str, Any],
-        ids: pd.Index,
-        origin: str,
-        classes: Array | None,
-        truth: Array | None = None,
-    ) -> dict[str, Predictions]:
-        def read(name: str) -> Predictions:
-            source = sources[name]
-            given, frame = self.split(name, source)
-            if (
-                classes is not None
-                and np.shape(source)[1:] == classes.shape
-                and not hasattr(source, "columns")
-            ):
-                frame.columns = list(map(str, classes))  # as `predict_proba` orders them
-            where = str(source) if isinstance(source, str | PathLike) else repr(name)
-            return find_predictions(
-                name, frame.iloc[align(where, given, ids, origin)], classes, truth
-            )
-
-        with ThreadPoolExecutor(count_cores(-1)) as threads:
-            return dict(zip(sources, threads.map(read, sources), strict=True))
+    with ThreadPoolExecutor(count_cores(-1)) as threads:
+        return dict(zip(sources, threads.map(read, sources), strict=True))
 
 
 def _read_truth(
@@ -184,7 +136,11 @@ def _read_truth(
     columns = {
         role: find_name(name, names, where="The truth") for role, name in named.items() if name
     }
-    others = [name for name in names if name not in ("fold", "weight", "group", *columns.values())]
+    others = [
+        name
+        for name in names
+        if name not in ("fold", "weight", "group", *columns.values()) and not is_counter(name)
+    ]
     if target is None and len(others) != 1:
         raise ValueError("Say which column of the truth is the target.")
     target = others[0] if target is None else find_name(target, names, where="The truth")
@@ -225,38 +181,39 @@ def _check_folds(found: Mapping[str, Predictions], rows: Array) -> None:
 
 
 def _read_tests(
-    reader: _Reader, test: Any, sources: Mapping[str, Any], table: OutOfFold
-) -> tuple[pd.Index | None, dict[str, Array]]:
-    if test is None:
-        return None, {}
-    tests = _by_name(test) if isinstance(test, Mapping) else _paired(test, sources)
-    if tests.keys() != sources.keys():
+    test: Any,
+    found: Mapping[str, Predictions],
+    id_column: str | None,
+    target: Target,
+    notes: list[str],
+) -> tuple[pd.Index, dict[str, Array]]:
+    """Files are paired by their names where those match, and otherwise in order."""
+    given = by_name(test)
+    pairs = pair_up(found, given)
+    if len(given) != len(found) or (pairs is None and isinstance(test, Mapping)):
         raise ValueError(
-            f"There are test predictions for {list(tests)}, but not for {list(sources)}."
+            f"The test predictions are of {some_of(list(given))}, but the out-of-fold ones are "
+            f"of {some_of(list(found))}. Give one for each."
         )
-    first = next(iter(sources))
-    reader._ids_are_text = True
-    given = reader.split(first, tests[first])[0]
-    ids = reader.expect(check_ids(f"The test table of {first!r}", given).rename(given.name))
-    found = reader.read_all(tests, ids, f"that of {first!r}", table.target.classes)
-    outputs = {name: values for each in found.values() for name, values in each.outputs.items()}
-    for name in table.predictions:
-        if name not in outputs or np.isnan(outputs[name]).any():
+    tests = {name: given[(pairs or dict(zip(found, given, strict=True)))[name]] for name in found}
+    tables = (Given.read(each, repr(name)) for name, each in tests.items())
+    first = next(tables)
+    first = next((each for each in chain([first], tables) if not each.is_array), first)
+    column = first.split(id_column)[0]
+    ids = check_ids(first.where, column).rename(column.name)
+    outputs: dict[str, Array] = {}
+    for name, each in _read_all(tests, id_column, ids, first.where, target, notes).items():
+        columns = pair_up(found[name].outputs, each.outputs)
+        if columns is None:
             raise ValueError(
-                f"The test predictions of {name!r} are missing, or blank in some rows."
+                f"The test table of {name!r} holds {some_of(list(each.outputs))}, but its "
+                f"out-of-fold one holds {some_of(list(found[name].outputs))}. Name them alike."
             )
+        outputs |= {ours: each.outputs[theirs] for ours, theirs in columns.items()}
+    for name, values in outputs.items():
+        if np.isnan(values).any():
+            raise ValueError(f"The test predictions of {name!r} are blank in some rows.")
     return ids, outputs
-
-
-def _paired(test: Any, sources: Mapping[str, Any]) -> dict[str, Any]:
-    """By the names of the files where those match, and otherwise in order."""
-    paths = list(_by_name(test).values())
-    if len(paths) != len(sources):
-        raise ValueError(f"There are {len(paths)} test files for {len(sources)} out-of-fold ones.")
-    names = [
-        re.sub(r"(?i)^(test|sub\w*)[._-]|[._-](test|sub\w*)$", "", each) for each in _by_name(test)
-    ]
-    return dict(zip(names if set(names) == set(sources) else sources, paths, strict=True))
 
 
 def _flag_in_fold(

@@ -49,6 +49,10 @@ class Saved(Exporting):
         """What of the training data a file would hold, as phrases."""
         raise NotImplementedError
 
+    def _unused_columns(self) -> list[int]:
+        """Positions in the held-out rows of columns that no member reads."""
+        return []
+
     def _boosters(self) -> set[str]:
         """The packages that read any member's own format."""
         return set()
@@ -71,7 +75,7 @@ class Saved(Exporting):
     def _checks(self) -> tuple[CheckRows | None, dict[str, Array]]:
         if self._held_out is not None:
             try:
-                rows = CheckRows.like(self._held_out[0])
+                rows = CheckRows.like(self._held_out[0], self._unused_columns())
                 answers = self._answers(rows.rows())
                 if all(np.isfinite(each).all() for each in answers.values()):
                     return rows, answers

@@ -225,7 +225,13 @@ class Searched(Trimmed):
 
     def _to_export(self) -> Exportable:
         rows = np.flatnonzero(self._rows)
-        return Exportable(self._everyone, self._folds, rows - self._scored.start, self._index)
+        return Exportable(
+            self._everyone,
+            self._folds,
+            rows - self._scored.start,
+            len(self._rows[self._scored]),
+            self._index,
+        )
 
     def _candidates_on(self, X: Any, names: list[str]) -> dict[str, Array]:
         return {name: self.extract(name)._predict_matrix(X, "predict_proba") for name in names}

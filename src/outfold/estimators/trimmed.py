@@ -129,7 +129,7 @@ class Trimmed(Deployed):
         return twin
 
     def frontier(self) -> pd.DataFrame:
-        """Stacks from the fastest to the most accurate: one row's latency, and the estimate.
+        """One row's latency and the estimate, of the whole stack and of the best faster ones.
 
         `recombine(max_latency_ms=...)` gives the best one within a limit.
         """
@@ -146,7 +146,8 @@ class Trimmed(Deployed):
         cheapest = min(each.costs[0] for each in prices.values())
         count = math.ceil(math.log(max(whole._cost(prices) / cheapest, 1), _STEP))
         stacks = [whole._allowed(prices, cheapest * _STEP**step) for step in range(count)]
-        distinct = {str(each._sizes): each for each in [*stacks, whole]}.values()
+        smaller = {str(each._sizes): each for each in stacks if each._sizes != whole._sizes}
+        distinct = [*smaller.values(), whole]
         fits = [each._unseen(each._cross_fit()) for each in distinct]
         common = np.bincount(np.concatenate([fit.rows for fit in fits])) == len(fits)
         rows = [
@@ -158,4 +159,7 @@ class Trimmed(Deployed):
             }
             for stack, fit in zip(distinct, fits, strict=True)
         ]
-        return dict(pd.DataFrame(rows).sort_values("latency_ms").to_dict("list"))
+        table = pd.DataFrame(rows).sort_values("latency_ms")
+        losses = table[self._metric.name] * (-1 if self._metric.greater_is_better else 1)
+        is_better = ~(losses >= losses.cummin().shift()) | (table.index == len(rows) - 1)
+        return dict(table[is_better].to_dict("list"))

@@ -4,9 +4,14 @@ import contextlib
 import math
 import pickle
 import queue
+import threading
 import time
 import uuid
 import warnings
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,9 +26,11 @@ from outfold.learners.contract import Dataset, Deferred, FoldFit, Model
 _POLL_SECONDS = 0.01
 _SECONDS_BETWEEN_ROLL_CALLS = 0.5
 _SECONDS_TO_CONNECT = 10
+_SECONDS_TO_WAIT_FOR_ALL = 0.3  # workers; a fit that hangs can keep one from answering
 _LONGEST_WITHOUT_WORKERS = 60
 _USABLE_MEMORY = 0.7  # of its limit, past which a worker starts to spill and pause
 _COPIES_PER_FIT = 3  # of the table
+_clients: dict[str, Any] = {}  # by address; they stay open, as idle candidates' models are theirs
 
 
 class ClusterError(ValueError):
@@ -37,6 +44,7 @@ class _Running:
     whole: Any  # the future that holds the model
     light: Any
     started: float
+    had_table: bool  # every worker should have had it when this was started
     is_abandoned: bool = False
 
 
@@ -49,6 +57,7 @@ class ClusterExecutor:
         self._n_bytes, self._versions = len(self._content), on_cluster.versions()
         self._slots: dict[str, int] = {}
         self._refused: set[str] = set()
+        self._running: list[_Running] = []
         self._last_seen = time.perf_counter()
         while not self._roll_call():
             time.sleep(_SECONDS_BETWEEN_ROLL_CALLS)
@@ -66,20 +75,26 @@ class ClusterExecutor:
         usable = {
             address: each for address, each in workers.items() if address not in self._refused
         }
-        self._slots = {address: self._count_for(each) for address, each in usable.items()}
+        slots = {address: self._count_for(each) for address, each in usable.items()}
+        self._slots = {k: n for k, n in slots.items() if usable[k].get("status") != "paused"}
         self._called = time.perf_counter()
-        if usable and not any(self._slots.values()):
+        if usable and not any(slots.values()):
             raise ClusterError(
                 f"The table takes {self._n_bytes / 1e6:,.0f} MB, and no worker's memory limit is "
                 f"{(1 + _COPIES_PER_FIT) / _USABLE_MEMORY:.0f} times that, which a fit needs."
             )
-        self._last_seen = self._called if usable else self._last_seen
+        self._last_seen = self._called if usable and not self._is_clogged() else self._last_seen
         if self._called - self._last_seen > _LONGEST_WITHOUT_WORKERS:
             raise ClusterError(
                 f"The Dask cluster has had no usable worker for {_LONGEST_WITHOUT_WORKERS} s. "
-                "Start one with: dask worker ADDRESS"
+                "Start one with dask worker, or restart those that a fit hangs in."
             )
         return bool(usable)
+
+    def _is_clogged(self) -> bool:
+        """Whether fits that hang hold every slot."""
+        hung = Counter(each.worker for each in self._running if each.is_abandoned)
+        return bool(hung) and all(hung[worker] >= count for worker, count in self._slots.items())
 
     def _count_for(self, worker: dict[str, Any]) -> int:
         copies = _USABLE_MEMORY * (worker["memory_limit"] or math.inf) / self._n_bytes
@@ -87,7 +102,12 @@ class ClusterExecutor:
 
     def _check_versions(self) -> None:
         try:
-            found = self._client.run(on_cluster.versions, on_error="return")
+            asking = _in_background(
+                lambda: self._client.run(on_cluster.versions, on_error="return")
+            )
+            found = asking.result(_SECONDS_TO_CONNECT)
+        except TimeoutError:  # a worker is busy, and each task checks again
+            return
         except Exception as error:
             raise ClusterError(f"The cluster cannot run outfold: {error}") from error
         for address, versions in found.items():
@@ -105,26 +125,56 @@ class ClusterExecutor:
 
     def run(self, data: Dataset, agenda: Agenda) -> None:
         self._data, self._agenda, self._name = data, agenda, f"outfold-{uuid.uuid4().hex}"
-        self._running: list[_Running] = []
+        self._held: list[weakref.ref[_OnWorker]] = []
         self._again: list[Task] = []
         self._done: queue.SimpleQueue[_Running] = queue.SimpleQueue()
         config = sklearn.get_config() | {"enable_metadata_routing": False}
-        plugin, self._content = on_cluster.HeldData(self._content, config), b""
+        self._sending = _in_background(lambda: self._send_table(config))
         try:
-            self._client.register_plugin(plugin, self._name)
-            del plugin
+            with contextlib.suppress(TimeoutError, OSError):  # a worker is busy, or has died
+                self._sending.result(_SECONDS_TO_WAIT_FOR_ALL)
             while not agenda.is_finished():
                 if time.perf_counter() - self._called > _SECONDS_BETWEEN_ROLL_CALLS:
                     self._roll_call()
+                    self._release_lost()
                 self._fill_slots()
+                if self._is_clogged():
+                    self._fit_here()
                 self._collect()
         finally:
             with contextlib.suppress(Exception):  # the cluster may be gone
                 for each in self._running:
                     each.light.release()
                     each.whole.release()
-                self._client.unregister_worker_plugin(self._name)
+                _in_background(self._remove_table).result(_SECONDS_TO_WAIT_FOR_ALL)
             self._running.clear()
+
+    def _send_table(self, config: dict[str, Any]) -> None:
+        plugin, self._content = on_cluster.HeldData(self._content, config), b""
+        self._client.register_plugin(on_cluster.Janitor(self._client.id, self._name), self._name)
+        self._client.register_plugin(plugin, self._name)
+
+    def _remove_table(self) -> None:
+        self._sending.exception()
+        self._client.unregister_scheduler_plugin(self._name)
+        self._client.unregister_worker_plugin(self._name)
+
+    def _release_lost(self) -> None:
+        """Dask would fit a dead worker's models again, though few of them will be needed."""
+        held = [each for reference in self._held if (each := reference()) is not None]
+        for each in held:
+            if each.future.status != "finished":
+                each.future.release()
+        self._held = [weakref.ref(each) for each in held if each.future.status == "finished"]
+
+    def _fit_here(self) -> None:
+        if (task := self._agenda.next_task(False)) is not None:
+            try:
+                outcome = fit_again(task, self._data)
+            except Exception as error:
+                outcome = Outcome(task, error, 0)
+            self._agenda.record(outcome)
+            self._last_seen = time.perf_counter()
 
     def _fill_slots(self) -> None:
         for worker, slots in self._slots.items():
@@ -147,7 +197,7 @@ class ClusterExecutor:
             arguments = self._name, cloudpickle.dumps(task), self._versions
             whole = self._client.submit(on_cluster.fit, *arguments, **where)
         light = self._client.submit(on_cluster.without_model, whole, priority=1, **where)
-        running = _Running(task, worker, whole, light, time.perf_counter())
+        running = _Running(task, worker, whole, light, time.perf_counter(), self._sending.done())
         self._running.append(running)
         light.add_done_callback(lambda _: self._done.put(running))
 
@@ -169,9 +219,16 @@ class ClusterExecutor:
         result: FoldFit | Exception
         try:
             fit, seconds = running.light.result(timeout=1)
-            result = replace(fit, model=Deferred(_OnWorker(running.whole, task, self._data)))
-        except on_cluster.OtherVersions as error:
-            self._refuse(*error.args)
+            model = _OnWorker(running.whole, task, self._data)
+            self._held.append(weakref.ref(model))
+            result = replace(fit, model=Deferred(model))
+        except (on_cluster.OtherVersions, on_cluster.NoTable) as error:
+            address = error.args[0]
+            if isinstance(error, on_cluster.OtherVersions):
+                self._refuse(address, self._describe_versions(*error.args))
+            elif running.had_table:
+                cause = self._sending.exception()
+                self._refuse(address, f"The table did not reach the worker at {address}: {cause}.")
             self._again += [task] * (not running.is_abandoned)
             running.is_abandoned = True
         except distributed.KilledWorker:
@@ -187,13 +244,11 @@ class ClusterExecutor:
         if not running.is_abandoned:
             self._agenda.record(Outcome(task, result, seconds))
 
-    def _refuse(self, address: str, versions: dict[str, str]) -> None:
+    def _refuse(self, address: str, reason: str) -> None:
         if address not in self._refused:
             self._refused.add(address)
             self._slots.pop(address, None)
-            warnings.warn(
-                f"{self._describe_versions(address, versions)} It gets no work.", stacklevel=2
-            )
+            warnings.warn(f"{reason} It gets no work.", stacklevel=2)
 
 
 @dataclass
@@ -217,13 +272,32 @@ class _OnWorker:
         return vars(self) | {"future": None}
 
 
+def _in_background(call: Callable[[], Any]) -> Future[Any]:
+    """On a thread that cannot keep the program from ending."""
+    future = Future[Any]()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
 def connect(client: Any) -> Any:
-    """A client as it is, or a new one for a scheduler's address."""
+    """A client as it is, or the one for a scheduler's address."""
     if isinstance(client, distributed.Client):
         return client
     if not (isinstance(client, str) and client.strip()):  # with no address, Dask starts a cluster
         raise ValueError(f"client must be a Dask Client or a scheduler's address, not {client!r}.")
+    if client in _clients and _clients[client].status == "running":
+        return _clients[client]
     try:
-        return distributed.Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False)  # type: ignore[no-untyped-call]
+        _clients[client] = distributed.Client(
+            client, timeout=_SECONDS_TO_CONNECT, set_as_default=False
+        )  # type: ignore[no-untyped-call]
     except (OSError, ValueError, RuntimeError) as error:
         raise ClusterError(f"The Dask scheduler at {client} cannot be reached: {error}") from error
+    return _clients[client]

@@ -3,13 +3,14 @@
 import pickle
 import platform
 import threading
+import time
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 import cloudpickle
 import sklearn
-from distributed import WorkerPlugin, get_worker
+from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 from threadpoolctl import threadpool_limits
 
 from outfold.execution.cores import one_blas_thread
@@ -17,11 +18,16 @@ from outfold.execution.tasks import perform
 from outfold.extras import core_versions
 from outfold.learners.contract import FoldFit
 
+_SECONDS_BEFORE_A_RETRY = 0.05
 _foreign = threading.Lock()  # users' estimators may keep their state in the process
 
 
 class OtherVersions(Exception):
     """Its arguments are a worker's address and versions."""
+
+
+class NoTable(Exception):
+    """It is still on its way to the worker that is named, or the fit is over."""
 
 
 class HeldData(WorkerPlugin):
@@ -31,7 +37,7 @@ class HeldData(WorkerPlugin):
         self.content, self.config = content, config
 
     def setup(self, worker: Any) -> None:
-        self.is_over, self.lock, self.data = threading.Event(), threading.Lock(), None
+        self.lock, self.data, self.is_over = threading.Lock(), None, threading.Event()
 
     def teardown(self, worker: Any) -> None:
         self.is_over.set()
@@ -43,6 +49,18 @@ class HeldData(WorkerPlugin):
         return self.data
 
 
+class Janitor(SchedulerPlugin):
+    """Takes the table off the cluster if the caller is killed before it can."""
+
+    def __init__(self, client: str, name: str) -> None:
+        self.client, self.name = client, name
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        if client == self.client:
+            scheduler.remove_plugin(self.name)
+            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
+
+
 def versions() -> dict[str, str]:
     return core_versions() | {"Python": ".".join(platform.python_version_tuple()[:2])}
 
@@ -52,7 +70,10 @@ def fit(plugin: str, content: bytes, expected: dict[str, str]) -> tuple[FoldFit,
     worker = get_worker()
     if versions() != expected:
         raise OtherVersions(worker.address, versions())
-    held: Any = worker.plugins[plugin]
+    held: Any = worker.plugins.get(plugin)
+    if not hasattr(held, "is_over"):
+        time.sleep(_SECONDS_BEFORE_A_RETRY)
+        raise NoTable(worker.address)
     task = pickle.loads(content)
     with (
         _foreign if task.learner.foreign else nullcontext(),

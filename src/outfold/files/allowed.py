@@ -3,6 +3,7 @@
 _BY_MODULE = {
     "catboost.core": "CatBoostClassifier CatBoostRegressor",
     "collections": "OrderedDict",
+    "functools": "partial",  # whose function must be allowed too
     "lightgbm.basic": "Booster",
     "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
     "numpy": "dtype mean",
@@ -26,6 +27,7 @@ _BY_MODULE = {
     "sklearn.neighbors._kd_tree": "KDTree",
     "sklearn.neural_network._stochastic_optimizers": "AdamOptimizer",
     "sklearn.tree._tree": "Tree",
+    "sklearn.utils.validation": "check_array",
     "xgboost.core": "Booster",
     "xgboost.sklearn": "XGBClassifier XGBRegressor",
 }

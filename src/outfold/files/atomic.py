@@ -1,5 +1,6 @@
 """Writing a file so that a failure leaves the old one whole."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
         yield path
         return
+    if not path.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "There is no such folder", str(path.parent))
     path = path.resolve()
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:

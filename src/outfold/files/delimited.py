@@ -14,14 +14,13 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from outfold.files.dialect import check_separator_is_clear, find_dialect, find_width
-from outfold.files.formats import MISSING, Options
+from outfold.files.formats import Options
 from outfold.files.sources import MOST_CELL_BYTES, check_width
 
 Parsed: TypeAlias = tuple[pa.Table, dict[int, str]]  # and the rows of another length, by number
 
 _BLOCKS_AHEAD = 4
 _LONGEST_STEP_BACK = 2**16
-_NULLS = ["", *MISSING, *map(str.upper, MISSING)]
 _LAST_ROW = "\x03end of block"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\n', re.I)
 
@@ -156,7 +155,7 @@ class Delimited:
                 ignore_empty_lines=False,
                 invalid_row_handler=on_odd_row,
             ),
-            arrow_csv.ConvertOptions(column_types=types, check_utf8=False, null_values=_NULLS),
+            arrow_csv.ConvertOptions(column_types=types, check_utf8=False, null_values=[""]),
         )
 
     def _finish(self, table: pa.Table, odd: dict[int, str], block: bytes) -> pa.Table:

@@ -97,10 +97,16 @@ def where_filled(
 ) -> tuple[pa.Table, dict[str, Numbers]]:
     """Only the rows that have something in this column."""
     if name in cast:
-        is_filled = ~np.isnan(cast[name].read(None))
-    else:
-        is_filled = pc.not_equal(pc.utf8_trim_whitespace(table[name]), "").to_numpy()
+        if np.isnan(cast[name].read(None)).any():  # which may have been a blank, or a word
+            raise NotPlainAfterAll
+        return table, cast
+    is_filled = pc.not_equal(pc.utf8_trim_whitespace(table[name]), "").to_numpy()
     if is_filled.all():
         return table, cast
-    kept = {key: Numbers({each.decimal: each.read(None)[is_filled]}) for key, each in cast.items()}
-    return table.filter(is_filled), kept
+    return table.filter(is_filled), {key: _kept(each, is_filled) for key, each in cast.items()}
+
+
+def _kept(numbers: Numbers, mask: Array) -> Numbers:
+    values = numbers.read(None)[mask]
+    are_whole = numbers.decimal is None and not np.isnan(values).any()
+    return Numbers({numbers.decimal: values.astype(np.int64) if are_whole else values})

@@ -9,8 +9,12 @@ import pandas as pd
 from outfold.arrays import Array
 from outfold.figures import some_of
 from outfold.files.formats import loose_name, match_names
+from outfold.target import Target
 
 _FOLD_NAMES = ("fold", "kfold", "foldid", "cvfold")
+_ROUNDING_OF_A_COPY = 0.005  # of the target's spread
+_ROWS_TO_CHECK = 50_000
+_CLEARLY_BACKWARD = 0.1
 _MOST_ROUNDING = 0.02  # in a row's sum of probabilities
 
 
@@ -22,9 +26,18 @@ class Predictions:
     folds: Array | None
 
 
+def is_counter(name: str) -> bool:
+    """As pandas and R write their row numbers."""
+    return bool(re.fullmatch(r"column 1|Unnamed: \d+|index|level_0", name))
+
+
+def is_whole(column: pd.Series | pd.Index) -> bool:
+    return column.dtype.kind in "iu" or (column.dtype.kind == "f" and (column % 1 == 0).all())
+
+
 def as_ids(column: pd.Series | pd.Index) -> pd.Index:
     """Whole numbers if that loses nothing, so that 7, 7.0 and "7" are one id; or else text."""
-    if column.dtype.kind in "iu" or (column.dtype.kind == "f" and (column % 1 == 0).all()):
+    if is_whole(column):
         return pd.Index(np.asarray(column, np.int64))
     texts = pd.Index(column.astype(str))
     return texts.astype(np.int64) if texts.str.fullmatch(r"0|-?[1-9]\d{0,17}").all() else texts
@@ -61,20 +74,17 @@ def align(name: str, given: pd.Series | pd.Index, wanted: pd.Index, source: str)
 
 
 def find_predictions(
-    name: str, frame: pd.DataFrame, classes: Array | None, truth: Array | None = None
+    name: str, frame: pd.DataFrame, classes: Array | None, truth: Target | None = None
 ) -> Predictions:
     """`frame` is aligned, and has no id column. Each column of values is a candidate."""
     fold = next((each for each in frame if loose_name(each) in _FOLD_NAMES), None)
     numbers = {
         label: column.to_numpy(float, copy=True, na_value=np.nan)
         for label, column in frame.items()
-        if label != fold and column.dtype.kind in "iuf"
+        if label != fold and column.dtype.kind in "iuf" and not is_counter(label)
     }
-    if truth is not None and truth.dtype.kind in "biuf":
-        others = {
-            label: each for label, each in numbers.items() if not np.allclose(each, truth, 1e-6, 0)
-        }
-        numbers = others or numbers
+    if truth is not None and len(numbers) > 1:
+        numbers = {k: each for k, each in numbers.items() if not _is_copy(each, truth)} or numbers
     if not numbers:
         raise ValueError(f"{name} has no column of numbers, of {some_of(list(map(repr, frame)))}.")
     for label, values in numbers.items():
@@ -84,35 +94,71 @@ def find_predictions(
     if classes is not None:
         outputs = _probabilities(name, numbers, list(map(str, classes)))
     named = {name if len(outputs) == 1 else f"{name}:{k}": each for k, each in outputs.items()}
+    if truth is not None and truth.width == 2:
+        for candidate, values in named.items():
+            _check_direction(candidate, values[:, 1], truth)
     return Predictions(named, None if fold is None else pd.factorize(frame[fold])[0])
 
 
+def _is_copy(values: Array, truth: Target) -> bool:
+    """It may be rounded, blank in places, or the classes' numbers."""
+    is_known = ~np.isnan(values)
+    margin = _ROUNDING_OF_A_COPY * truth.spread() if truth.is_regression else 0
+    forms = [each for each in (truth.values, truth.labels) if each.dtype.kind in "biuf"]
+    return any((np.abs(values - each)[is_known] <= margin).all() for each in forms)
+
+
+def _check_direction(name: str, chances: Array, truth: Target) -> None:
+    rows = np.flatnonzero(~np.isnan(chances))[:_ROWS_TO_CHECK]
+    if len(rows) < 3 or not (np.ptp(chances[rows]) and np.ptp(truth.values[rows])):
+        return
+    correlation = np.corrcoef(chances[rows], truth.values[rows])[0, 1]
+    if correlation < -max(_CLEARLY_BACKWARD, 4 / np.sqrt(len(rows))):
+        assert truth.classes is not None
+        first, second = truth.classes.tolist()
+        raise ValueError(
+            f"{name} was read as the probability of {second!r}, but it falls where that is true. "
+            f"If it is that of {first!r}, name its column probability_{first}."
+        )
+
+
 def _probabilities(name: str, numbers: dict[str, Array], classes: list[str]) -> dict[str, Array]:
-    if any(label.startswith("probability_") for label in numbers):
-        numbers.pop("prediction", None)  # the class that was named
     found = _class_columns(list(numbers), classes)
-    if len(found) == len(numbers) == len(classes):
-        outputs = {"": np.column_stack([numbers[found[each]] for each in classes])}
-    elif len(classes) == 2 and all(_may_be_alone(each, classes) for each in numbers):
-        firsts = (classes[0], f"probability_{classes[0]}")
+    # A column of whole numbers beside probabilities is the class that was named.
+    fractions = {
+        k: each for k, each in numbers.items() if k in found.values() or (each % 1 > 0).any()
+    }
+    numbers, outputs = fractions or numbers, {}
+    if len(found) == len(numbers):
+        outputs[", ".join(numbers)] = np.column_stack([numbers[found[each]] for each in classes])
+    if len(classes) == 2 and not (outputs and _sum_to_one(*outputs.values())):
+        first = re.compile(rf"(?i)(p|prob|proba|probability|class)?[ _.]?{re.escape(classes[0])}")
         outputs = {
-            label: np.column_stack([each, 1 - each] if label in firsts else [1 - each, each])
+            label: np.column_stack([each, 1 - each] if first.fullmatch(label) else [1 - each, each])
             for label, each in numbers.items()
         }
-    else:
+        if any(
+            k.startswith("probability_") and k.removeprefix("probability_") not in classes
+            for k in numbers
+        ):
+            outputs = {}
+    if not outputs:
         raise ValueError(
             f"The classes are {some_of(classes)}, but {name} has the columns "
             f"{some_of(list(numbers))}. Give it one for each, named CLASS or probability_CLASS."
         )
-    for values in outputs.values():
-        sums = values.sum(axis=1, keepdims=True)
-        if (values < -1e-6).any() or (np.abs(sums - 1) > _MOST_ROUNDING).any():
+    for label, values in outputs.items():
+        if (values < -1e-6).any() or not _sum_to_one(values):
             raise ValueError(
-                f"{name} does not hold probabilities: they must lie between 0 and 1, and sum to 1 "
-                "over the classes. If the target is a quantity, say that the task is regression."
+                f"{name} does not hold probabilities in {label}: they must lie between 0 and 1, "
+                "and sum to 1 over the classes. For a quantity, give the task as regression."
             )
-        np.clip(values / sums, 0, 1, out=values)
+        np.clip(values / (values @ np.ones((len(classes), 1))), 0, 1, out=values)
     return outputs
+
+
+def _sum_to_one(values: Array) -> bool:
+    return not (np.abs(values @ np.ones(values.shape[1]) - 1) > _MOST_ROUNDING).any()
 
 
 def _class_columns(labels: list[str], classes: list[str]) -> dict[str, str]:
@@ -123,7 +169,3 @@ def _class_columns(labels: list[str], classes: list[str]) -> dict[str, str]:
         if len(found := match_names(list(wanted), labels)) == len(classes):
             return {wanted[ours]: theirs for ours, theirs in found.items()}
     return {}
-
-
-def _may_be_alone(label: str, classes: list[str]) -> bool:
-    return not label.startswith("probability_") or label.removeprefix("probability_") in classes

@@ -107,7 +107,7 @@ def _read(
     clues = Clues([*options.kinds, *filter(None, [target])])
     with open_table(source, options, clues, notes) as opened:
         find_columns(opened.names, opened.names)
-        not_numbers = [name for name, kind in options.kinds.items() if kind != "number"]
+        not_numbers = [name for name in clues.names if options.kinds.get(name) != "number"]
         may_cast = set(opened.names) - set(match_names(not_numbers, opened.names).values())
         table, cast = gather(
             opened,

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import config_context
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from outfold.arrays import Array
 from outfold.columns.dense import DenseInputs, fit_dense_inputs
@@ -81,6 +80,8 @@ class Forest(BuiltIn):
         return replace(self, n_trees=int(self.n_trees * factor))
 
     def train(self, job: Job) -> ForestModel:
+        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor  # slow to import
+
         target, link = job.target, job.link
         inputs, matrix = fit_dense_inputs(
             job.table, target, seed=job.seed, most_levels=8, most_numbers=200

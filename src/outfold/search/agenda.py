@@ -11,12 +11,12 @@ from outfold.combiners.decision import N_OPTIONS
 from outfold.combiners.for_metric import smooth_metric
 from outfold.execution.tasks import Outcome, Task
 from outfold.learners.builtin import BuiltIn
-from outfold.learners.contract import FoldFit
+from outfold.learners.contract import FoldFit, at_hand
 from outfold.metrics.contract import RowMetric
 from outfold.oof import OutOfFold
 from outfold.search.candidate import Candidate
 from outfold.search.depth import seconds_for_depth
-from outfold.search.policy import Policy
+from outfold.search.policy import LEAST_MINOR_SHARE, Policy
 from outfold.search.request import Progress, Request
 from outfold.search.resuming import note_on
 from outfold.search.splits import Splits
@@ -139,9 +139,7 @@ class Search:
         candidate = self._candidate_of(outcome.task)
         is_whole = isinstance(outcome.result, FoldFit) and not _is_rushed(outcome.task, candidate)
         if self._shelf and is_whole:
-            self._shelf.keep(
-                outcome, note_on(candidate, self._policy.n_folds, self._request.is_timed)
-            )
+            self._shelf.keep(outcome, note_on(candidate, self._policy.n_folds))
         self._take_in(outcome)
 
     def _take_in(self, outcome: Outcome) -> None:
@@ -155,12 +153,19 @@ class Search:
                 candidate.fits[task.fold_number] = task.fold, result
             if candidate.state == "running":
                 self._advance(candidate)
+            self._fetch_if_member(candidate)
         elif candidate.state == "running":
             state = "stopped" if isinstance(result, TimeoutError | MemoryError) else "failed"
             candidate.give_up(state, f"{task.describe()}: {type(result).__name__}: {result}")
             self._report(candidate)
         elif candidate.state == "finished":
             candidate.reason = f"a further fit failed: {type(result).__name__}: {result}"
+
+    def _fetch_if_member(self, candidate: Candidate) -> None:
+        """Now, since a model that was lost and must be fitted again could break the deadline."""
+        if self._policy.shares.get(candidate.name, 0) >= LEAST_MINOR_SHARE:
+            for _, fit in candidate.fits.values():
+                at_hand(fit.model)
 
     def _advance(self, candidate: Candidate) -> None:
         limit = self._request.seconds_per_model
@@ -203,6 +208,8 @@ class Search:
         total = sum(weights.values()) or 1
         self._policy.shares = {name: weight / total for name, weight in weights.items()}
         seconds = self._request.clock() - start
+        for each in finished:
+            self._fetch_if_member(each)
         self._rows_to_weigh, self._next_weighing = None, start + _REST_PER_WEIGHING * seconds
         self._set_reserve(seconds * len(rows) / len(sample), len(rows))
 

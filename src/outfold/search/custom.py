@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from sklearn.base import BaseEstimator
-from sklearn.calibration import CalibratedClassifierCV
 
 from outfold.columns.frames import near_match
 from outfold.learners.custom import CustomLearner
@@ -45,6 +44,8 @@ def own_family(name: str, given: Any, target: Target, seed: int) -> Family:
     refuse_if_fitted(name, estimator)
     is_uncalibrated = hasattr(estimator, "decision_function") and not target.is_regression
     if is_uncalibrated and not hasattr(estimator, "predict_proba"):
+        from sklearn.calibration import CalibratedClassifierCV
+
         learner_for(name, estimator, target, seed=seed)  # the wrapper would hide its faults
         estimator, prefix = CalibratedClassifierCV(estimator, cv=3, ensemble=False), "estimator__"
     learner = learner_for(name, estimator, target, seed=seed, method="predict_proba")

@@ -30,7 +30,7 @@ _WEIGHING_ROWS = 7000
 _MOST_WEIGHING_ROWS = 40_000
 _FIRST_MODEL_SECONDS = 0.4
 LEAST_SHARE_OF_BLEND = 0.04
-_LEAST_MINOR_SHARE = 0.015
+LEAST_MINOR_SHARE = 0.015
 _LEAST_COMPLETENESS = 0.3
 _LEAST_GAIN = 0.035
 _OVERRUN = 1.4
@@ -323,7 +323,7 @@ class Policy:
         options = [
             (stage, -self.shares[member.name], number, member)
             for member in self.candidates
-            if member.state == "finished" and self.shares.get(member.name, 0) >= _LEAST_MINOR_SHARE
+            if member.state == "finished" and self.shares.get(member.name, 0) >= LEAST_MINOR_SHARE
             for stage, number in self._further_fits(member)
             if member.seconds_per_fold * (1.25 if number < 0 else 1.1)
             < min(seconds_left, self._request.seconds_per_model - member.seconds_promised)

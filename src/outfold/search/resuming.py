@@ -1,4 +1,4 @@
-"""Taking up the candidates that earlier timed searches left in a store."""
+"""Taking up the candidates that earlier searches left in a store."""
 
 from collections import defaultdict, deque
 from dataclasses import replace
@@ -11,17 +11,22 @@ from outfold.search.candidate import Candidate
 from outfold.search.families import FAMILIES
 from outfold.search.request import Request
 from outfold.search.splits import Splits
+from outfold.store.fingerprint import Fingerprint
 from outfold.store.record import Record
-from outfold.store.shelf import Shelf, digest_of
+from outfold.store.shelf import Shelf, digest_of, extras_version
 
 
-def note_on(candidate: Candidate, race_folds: int, is_timed: bool) -> dict[str, Any]:
-    """An untimed search asks for the same fits again, and so does a user's own estimator."""
-    if not isinstance(candidate.learner, BuiltIn):
-        return {"settings": repr(candidate.learner.all_settings())}
+def note_on(candidate: Candidate, race_folds: int) -> dict[str, Any]:
+    """A user's estimator or a recipe's member needs no more than its settings: it comes again."""
+    if not (isinstance(candidate.learner, BuiltIn) and candidate.entry):
+        return {"settings": Fingerprint(candidate.learner).digest}
     facts = ("family", "entry", "is_trial", "expected_seconds", "allowed_seconds")
-    note = {"settings": candidate.settings(), "race_folds": race_folds}
-    return note | {name: getattr(candidate, name) for name in facts if is_timed}
+    note = {
+        "settings": candidate.settings(),
+        "race_folds": race_folds,
+        "version": extras_version(candidate.learner),
+    }
+    return note | {name: getattr(candidate, name) for name in facts}
 
 
 def earlier_candidates(shelf: Shelf, request: Request, splits: Splits) -> list[Candidate]:
@@ -32,7 +37,9 @@ def earlier_candidates(shelf: Shelf, request: Request, splits: Splits) -> list[C
     groups: dict[str, dict[int, tuple[Path, Record]]] = defaultdict(dict)
     for path, record in shelf.records():
         number = max(record.fold, -1)
-        if (record.note or {}).get("family") in families and number < splits.count:
+        note = record.note or {}
+        is_usable = note.get("family") in families and number < splits.count
+        if is_usable and note["version"] == extras_version(FAMILIES[note["family"]].learner):
             if number not in digests:
                 digests[number] = digest_of(splits[number])
             if record.fold_digest == digests[number]:

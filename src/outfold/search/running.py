@@ -49,7 +49,7 @@ def run_search(
     table, target = data.features, data.target
     cluster = None if client is None else on_cluster(client, data)
     request = request if cluster is None else replace(request, count_slots=cluster.count_slots)
-    shelf = None if store is None else Shelf(store, data)
+    shelf = None if store is None else Shelf(store, data, [splits[0]])
     earlier = earlier_candidates(shelf, request, splits) if shelf and request.is_timed else []
     shape = Shape.of(table, len(splits[splits.count - 1].train), target)
     policy = Policy(request, splits, shape, target, earlier)

@@ -83,6 +83,11 @@ class Fingerprint:
         elif dataclasses.is_dataclass(value) and type(value).__module__.startswith("outfold."):
             yield from (getattr(value, each.name) for each in dataclasses.fields(value))
         else:
+            if callable(value) and isinstance(
+                inner := getattr(value, "__wrapped__", None), FunctionType
+            ):
+                yield inner  # as behind a cache or a compiler
+                return
             yield type(value)
             yield from self._pickled_parts(value)
 

@@ -15,6 +15,7 @@ from outfold.files.writing import prediction_frame
 from outfold.store.record import FORMAT, MODEL_SUFFIX, RECORD_SUFFIX, Record
 
 _MARKER = "outfold-store-"  # and the format's version; a file with no content cannot be damaged
+_HASH = "[0-9a-f]" * 32  # any other file is the user's
 _SECONDS_TO_SETTLE = 3600  # until then, a stray file may be another process's write in progress
 _SECONDS_PER_DAY = 86400
 _COLUMNS = ["id", "candidate", "data", "rows", "fits", "fit_seconds", "megabytes", "last_used"]
@@ -58,7 +59,7 @@ class Store:
 
     def _records(self) -> Iterator[tuple[Path, Record | None]]:
         self.open()
-        for path in sorted(self.folder.glob(f"*/*{RECORD_SUFFIX}")):
+        for path in sorted(self.folder.glob(f"{_HASH}/{_HASH}{RECORD_SUFFIX}")):
             yield path, Record.read(path)
 
     def entries(self) -> pd.DataFrame:
@@ -116,7 +117,11 @@ class Store:
                 (needed if is_wanted else doomed).add(record.model_path(path.parent))
             if record is None or not (is_wanted or keep_predictions):
                 doomed.add(path)
-        loose = [*self.folder.glob(f"*/*{MODEL_SUFFIX}"), *self.folder.glob("*/.*.part")]
+        loose = [
+            each
+            for name in (f"{2 * _HASH}{MODEL_SUFFIX}", f".{_HASH}.part")
+            for each in self.folder.glob(f"{_HASH}/{name}")
+        ]
         doomed |= {each for each in loose if _status(each)[1] < time.time() - _SECONDS_TO_SETTLE}
         freed = sum(_status(path)[0] for path in doomed - needed)
         for path in doomed - needed:

@@ -7,10 +7,12 @@ import sys
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 _STORES = {"STORE_GLOBAL", "STORE_ATTR", "STORE_DEREF", "STORE_SUBSCR"}
+_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "IMPORT_FROM"}
+_DEEPEST_MODULE = 4
 _MUTATORS = {"append", "extend", "add", "update", "setdefault", "put", "write"}
 
 
@@ -40,18 +42,40 @@ def behaviour(code: Any) -> list[Any]:
         steps = list(_instructions(code.__code__))
         read = {each.argval for each in steps if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         values = {name: code.__globals__[name] for name in sorted(read & code.__globals__.keys())}
-        written = _written(code)
-        values = {k: v for k, v in (values | closed_over(code)).items() if k not in written}
+        values |= closed_over(code) | _imported(steps, code.__globals__.get("__package__"))
+        variables, attributes = _written(code)
+        names = {each.argval for each in steps if each.opname in _ATTRIBUTES} - attributes
+        values = {k: _in_use(v, names) for k, v in values.items() if k not in variables}
         return [code.__code__, code.__defaults__, code.__kwdefaults__, values]
     own = [each for each in code.__mro__ if package_version(each.__module__) is None]
     methods = [each for base in own for v in vars(base).values() for each in _functions(v)]
-    written = {name for each in methods for name in _written(each)}
-    attributes = {
+    written = {name for each in methods for name in _written(each)[1]}
+    values = {
         name: _functions(value) or value
         for name, value in sorted(vars(code).items())
         if _functions(value) or not (name in written or name.startswith(("__", "_abc_")))
     }
-    return [code.__bases__, attributes]
+    return [code.__bases__, values]
+
+
+def _imported(steps: list[dis.Instruction], package: str | None) -> dict[str, ModuleType]:
+    """The modules that a function imports for itself."""
+    modules = {}
+    for at, step in enumerate(steps):
+        if step.opname == "IMPORT_NAME":
+            level, names = (each.argval for each in steps[at - 2 : at])
+            with contextlib.suppress(Exception):  # the function may expect that
+                scope = {"__package__": package}
+                modules[f"import {at}"] = __import__(step.argval, scope, None, names, level)
+    return modules
+
+
+def _in_use(value: Any, names: set[str], depth: int = 0) -> Any:
+    """Of a user's own module, the attributes that have one of these names."""
+    if not isinstance(value, ModuleType) or package_version(value.__name__) is not None:
+        return value
+    used = sorted(names & vars(value).keys()) if depth < _DEEPEST_MODULE else []
+    return {name: _in_use(vars(value)[name], names, depth + 1) for name in used} or value
 
 
 def closed_over(function: FunctionType) -> dict[str, Any]:
@@ -79,8 +103,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(inner)
 
 
-def _written(function: FunctionType) -> set[str]:
-    """The names along each target of a write, such as both in ``Model.calls.append(x)``."""
+def _written(function: FunctionType) -> tuple[set[str], set[str]]:
+    """The variables and the attributes that it writes to or changes in place."""
 
     def start(step: dis.Instruction) -> Any:
         return step.positions and (step.positions.lineno, step.positions.col_offset)
@@ -89,4 +113,15 @@ def _written(function: FunctionType) -> set[str]:
     named = [each for each in steps if isinstance(each.argval, str) and "CONST" not in each.opname]
     writes = {start(each) for each in steps if each.opname in _STORES}
     writes |= {start(each) for each in named if each.argval in _MUTATORS}
-    return {each.argval for each in named if start(each) in writes}
+    variables, attributes = set[str](), set[str]()
+    for step, after in zip(named, [*named[1:], None], strict=True):
+        # In ``config.calls.append(x)`` it is `calls` that changes, and `config` is still read.
+        is_passed = (
+            after is not None
+            and start(after) == start(step)
+            and after.opname in _ATTRIBUTES
+            and after.argval not in _MUTATORS
+        )
+        if start(step) in writes and not is_passed:
+            (attributes if step.opname in _ATTRIBUTES else variables).add(step.argval)
+    return variables, attributes

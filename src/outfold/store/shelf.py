@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle
 
 from outfold.execution.tasks import Outcome, Task, fit_again
-from outfold.extras import core_versions
+from outfold.extras import core_versions, installed_version
 from outfold.files.atomic import replacing
 from outfold.folds import Fold
 from outfold.learners import inspection
@@ -27,16 +27,17 @@ from outfold.store.record import RECORD_SUFFIX, Record
 
 
 class Shelf:
-    def __init__(self, store: Store, data: Dataset) -> None:
-        self._data = data
+    """`folds` only tell one run's entries from another's in a listing."""
+
+    def __init__(self, store: Store, data: Dataset, folds: list[Fold]) -> None:
+        self._data, self._plan = data, Fingerprint(folds).digest
         self._folder = store.folder / Fingerprint((data, core_versions())).digest
         self._has_warned = False
 
     def _place(self, task: Task) -> Path:
         # A fit that may have been cut short by a clock must not stand for one that had none.
         is_timed = isinstance(task.learner, BuiltIn) and math.isfinite(task.seconds)
-        package = getattr(task.learner, "package", None)
-        key = task.learner, package and core_versions(package), digest_of(task.fold), is_timed
+        key = task.learner, extras_version(task.learner), digest_of(task.fold), is_timed
         return self._folder / f"{Fingerprint(key).digest}{RECORD_SUFFIX}"
 
     def recall(self, task: Task) -> Outcome | None:
@@ -85,7 +86,7 @@ class Shelf:
         content = _dumps(at_hand(fit.model), learner.own)
         settings = note["settings"] if note else learner.digest
         record = Record(
-            Fingerprint((self._folder.name, task.candidate, settings)).digest[:10],
+            Fingerprint((self._folder.name, self._plan, task.candidate, settings)).digest[:10],
             task.candidate,
             task.fold_number if len(task.fold.held_out) else min(task.fold_number, -1),
             digest_of(task.fold),
@@ -106,6 +107,10 @@ class Shelf:
             scratch.write_bytes(content)
         record.write(path)
         path.chmod(0o600)
+
+
+def extras_version(learner: Any) -> str | None:
+    return installed_version(learner.package) if hasattr(learner, "package") else None
 
 
 def digest_of(fold: Fold) -> str:
