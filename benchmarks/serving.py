@@ -1,6 +1,5 @@
 """Prediction and model files beside AutoGluon's, from the runs of `benchmarks.automl`."""
 
-import statistics
 import sys
 from pathlib import Path
 
@@ -17,10 +16,12 @@ _LARGE_TABLE = 10_000
 def seconds_over_imports(folder: Path) -> float:
     """For `outfold predict` on one row. Runs alternate, so that both meet the same noise."""
     command = [*OUTFOLD, "predict", folder / "model.outfold", folder / "row.csv"]
-    return statistics.median(
-        seconds(run_quietly, *command) - seconds(run_quietly, sys.executable, "-c", UNAVOIDABLE)
-        for _ in range(3)
-    )
+    runs = [
+        (seconds(run_quietly, *command), seconds(run_quietly, sys.executable, "-c", UNAVOIDABLE))
+        for _ in range(2)
+    ]
+    ours, floor = map(min, zip(*runs, strict=True))
+    return ours - floor
 
 
 def _beside(ours: pd.Series, peer: pd.Series) -> dict:

@@ -19,6 +19,7 @@ from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.link import Link
 
 _OVERLAP = 0.05
+_LARGEST = 60_000  # in float16
 _CELLS_AT_ONCE = 50_000  # of the kernel matrix, which then stays in the cache
 # A class's fitted indicator becomes a probability through a soft floor and a power.
 _SOFTNESS_AND_POWER = list(product((0.02, 0.05, 0.1, 0.2), (0.7, 1.0, 1.4, 2.0, 3.0)))
@@ -148,11 +149,13 @@ class Kernel(BuiltIn):
 
 def _fit_cell(points: Array, goal: Array, noise: Array, job: Job) -> Cell:
     centre, level = points.mean(axis=0), np.average(goal, axis=0, weights=1 / noise)
-    points, residuals = points - centre, (goal - level).astype(np.float32)
+    # Rounded before the solve, which then stays exact, the landmarks take half the room.
+    stored = np.clip(points - centre, -_LARGEST, _LARGEST).astype(np.float16)
+    points, residuals = stored.astype(np.float32), (goal - level).astype(np.float32)
     while True:
         try:
             dual = matern.solve(points, residuals, noise, job.allowance)
-            return Cell(centre, points[: len(dual)], dual, level)
+            return Cell(centre, stored[: len(dual)], dual, level)
         except np.linalg.LinAlgError:  # rounding error outweighed the noise
             noise = noise * 10
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -23,11 +24,10 @@ _HEADER = re.compile(
     r"feature_infos=.*\n\n"
 )
 _PER_SPLIT = ("split_feature", "threshold", "decision_type", "left_child", "right_child")
-_TREE = (
-    r"^\d+\nnum_leaves=(?P<num_leaves>\d{1,6})\nnum_cat=(?P<num_cat>\d{1,6})\n"
-    + "".join(rf"{key}=(?P<{key}>[^\n]*)\n" for key in (*_PER_SPLIT, "leaf_value"))
-    + r"(?:cat_boundaries=(?P<cat_boundaries>[^\n]*)\ncat_threshold=(?P<cat_threshold>[^\n]*)\n)?"
-    + r"\n\n$"
+_TREE = re.compile(
+    r"Tree=\d+\nnum_leaves=(?P<num_leaves>\d{1,6})\nnum_cat=(?P<num_cat>\d{1,6})\n"
+    + "".join(rf"{key}=(?P<{key}>.*)\n" for key in (*_PER_SPLIT, "leaf_value"))
+    + r"(?:cat_boundaries=(?P<cat_boundaries>.*)\ncat_threshold=(?P<cat_threshold>.*)\n)?\n\n"
 )
 
 
@@ -48,39 +48,40 @@ def check(text: str) -> None:
     header = _HEADER.match(text)
     _require(header is not None and text.endswith(_END) and "\r" not in text and "\0" not in text)
     assert header is not None
-    before, *trees = text[header.end() : -len(_END)].split("Tree=")
-    found = pc.extract_regex(pa.array(trees, pa.string()), _TREE)
-    _require(not before and not found.null_count and len(trees) % int(header[1]) == 0)
+    # Splitting leaves each tree's lines, after the text that came before it, which must be empty.
+    parts, step = _TREE.split(text[header.end() : -len(_END)]), _TREE.groups + 1
+    found = {key: parts[at::step] for key, at in _TREE.groupindex.items()}
+    n_trees = len(parts) // step
+    _require(not any(parts[::step]) and n_trees % int(header[1]) == 0)
 
-    def lists(key: str, lengths: Array) -> pa.Array:
-        """The values of one line of every tree, end to end."""
-        cells = pc.split_pattern(found.field(key).filter(lengths > 0), " ")
-        _require(pc.list_value_length(cells).to_numpy() == lengths[lengths > 0])
-        return cells.flatten()
+    def whole(key: str, lengths: Array) -> Array:
+        """The values of one line of every tree whose length is above 0, end to end."""
+        lines = pa.array(compress(found[key], lengths.tolist()), pa.string())
+        cells = pc.split_pattern(lines, " ")
+        _require(pc.list_value_length(cells).to_numpy(zero_copy_only=False) == lengths[lengths > 0])
+        return np.asarray(cells.flatten().cast(pa.float64() if key == "threshold" else pa.int64()))
 
-    def whole(cells: pa.Array) -> Array:
-        return np.asarray(cells.cast(pa.int32()))
-
-    n_leaves, n_sets = (whole(found.field(key)) for key in ("num_leaves", "num_cat"))
-    _require(n_leaves > 0)
-    lists("leaf_value", n_leaves)
-    splits = {key: lists(key, n_leaves - 1) for key in _PER_SPLIT}
-    tree = np.repeat(np.arange(len(trees)), n_leaves - 1)
-    node = np.arange(len(tree)) - (np.cumsum(n_leaves - 1) - (n_leaves - 1))[tree]
-    columns = whole(splits["split_feature"])
+    n_leaves, n_sets = (
+        np.array(list(map(int, found[key])), int) for key in ("num_leaves", "num_cat")
+    )
+    _require(np.array([line.count(" ") + 1 for line in found["leaf_value"]]) == n_leaves)
+    n_splits = n_leaves - 1
+    tree = np.repeat(np.arange(n_trees), n_splits)
+    node, most = np.arange(len(tree)) - (np.cumsum(n_splits) - n_splits)[tree], n_splits[tree]
+    columns = whole("split_feature", n_splits)
     _require((columns >= 0) & (columns <= int(header[2])))
-    for child in (whole(splits["left_child"]), whole(splits["right_child"])):
-        is_later_split = (node < child) & (child < n_leaves[tree] - 1)
-        _require(np.where(child < 0, ~child < n_leaves[tree], is_later_split))
+    for child in (whole("left_child", n_splits), whole("right_child", n_splits)):
+        _require(np.where(child < 0, ~child <= most, (node < child) & (child < most)))
 
-    is_on_levels = whole(splits["decision_type"]) & 1 == 1
-    sets = whole(splits["threshold"].filter(is_on_levels))
+    is_on_levels, has_sets = whole("decision_type", n_splits) & 1 == 1, n_sets > 0
+    _require(has_sets[tree[is_on_levels]])
+    sets = whole("threshold", n_splits * has_sets)[is_on_levels[has_sets[tree]]]
     _require((sets >= 0) & (sets < n_sets[tree[is_on_levels]]))
-    n_bounds = np.where(n_sets > 0, n_sets + 1, 0)
-    bounds, n_words = whole(lists("cat_boundaries", n_bounds)), np.zeros(len(trees), int)
-    n_words[n_sets > 0] = bounds[np.cumsum(n_bounds)[n_sets > 0] - 1]
+    n_bounds, n_words = (n_sets + 1) * has_sets, np.zeros(n_trees, int)
+    bounds = whole("cat_boundaries", n_bounds)
+    n_words[has_sets] = bounds[np.cumsum(n_bounds)[has_sets] - 1]
     _require((bounds >= 0) & (bounds <= np.repeat(n_words, n_bounds)))
-    lists("cat_threshold", n_words)
+    whole("cat_threshold", n_words)
 
 
 def _require(condition: Array | bool) -> None:
