@@ -39,7 +39,10 @@ def table(n_rows: int, seed: int = 0) -> tuple[pd.DataFrame, pd.Series]:
     X = pd.DataFrame(random.normal(size=(n_rows, 12)).round(4)).add_prefix("x")
     town, day = random.integers(60, size=n_rows), random.integers(700, size=n_rows)
     y = X["x0"] * X["x1"] + np.sin(2 * X["x2"]) + X["x3"] + town % 3 + random.normal(size=n_rows)
-    words = {"town": [f"town {each}" for each in town], "day": np.datetime64("2022-01-01") + day}
+    words = {
+        "town": [f"town {each}" for each in town],
+        "day": np.datetime64("2022-01-01") + day.astype("m8[D]"),
+    }
     return X.assign(**words), y.rename("y")
 
 
@@ -56,8 +59,8 @@ def hand_built(X: pd.DataFrame, y: pd.Series) -> Iterator[Row]:
         folds,
     )
     fitted = [each for models in stack.named_estimators_.values() for each in models]
-    own = sum(seconds(each.predict, X, repeats=2) for each in fitted)
-    yield "Stack: predict", "its fold models", seconds(stack.predict, X, repeats=2), own
+    own = sum(seconds(each.predict, X, repeats=3) for each in fitted)
+    yield "Stack: predict", "its fold models", seconds(stack.predict, X, repeats=3), own
     yield "Stack: recombine", "`StackingRegressor`", seconds(stack.recombine), their_fit
     stored = clone(stack).set_params(store="store").fit(X, y)
     yield "Stack: fit from a store", "`StackingRegressor`", seconds(stored.fit, X, y), their_fit

@@ -30,7 +30,9 @@ def sample(kind: str, n_rows: int = 40_000) -> pd.DataFrame:
             f"w{n}": np.char.add("level ", random.integers(5**n, size=n_rows).astype(str))
             for n in (1, 2, 3, 4)
         }
-        columns["day"] = np.datetime64("2020-01-01") + random.integers(999, size=n_rows)
+        columns["day"] = np.datetime64("2020-01-01") + random.integers(999, size=n_rows).astype(
+            "m8[D]"
+        )
     return pd.DataFrame(columns)
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv, parquet
 from sklearn.ensemble import ExtraTreesClassifier, StackingClassifier
 from sklearn.linear_model import LogisticRegression
 
@@ -46,9 +48,9 @@ def blend(folder: Path, task: str, suffix: str) -> float:
     shared = random.normal(size=(5, len(signal)))
 
     def write(name: str, rows: slice, values: np.ndarray) -> Path:
-        frame = pd.DataFrame({"id": np.arange(len(signal))[rows], "y": values[rows]})
+        table = pa.table({"id": np.arange(len(signal))[rows], "y": values[rows]})
         path = folder / f"{name}.{suffix}"
-        (frame.to_csv if suffix == "csv" else frame.to_parquet)(path, index=False)
+        (csv.write_csv if suffix == "csv" else parquet.write_table)(table, path)
         return path
 
     truth, files = write("truth", slice(N_ROWS), y if task == "regression" else 1 * (y > 0)), []

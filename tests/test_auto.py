@@ -11,6 +11,7 @@ from sklearn.metrics import get_scorer, log_loss, roc_auc_score
 
 from outfold import AutoStackClassifier, AutoStackRegressor, Average, load
 
+pytestmark = pytest.mark.xdist_group("auto")  # so that its fixtures are fitted once
 FAMILIES = {"linear", "extra_trees", "lightgbm", "kernel_ridge", "mlp"}
 
 
@@ -186,7 +187,7 @@ def test_wide_sparse_input():
     y = np.arange(1500) % 2
     X[np.flatnonzero(y), 17] = 1
     X = X.tocsr()
-    model = AutoStackClassifier(None, max_models=5).fit(X[:1000], y[:1000])
+    model = AutoStackClassifier(None, max_models=5, cv=2).fit(X[:1000], y[:1000])
     assert model.score(X[1000:], y[1000:]) > 0.98
 
 

@@ -117,11 +117,12 @@ def test_monotonic_constraints_hold_for_every_member_and_the_stack(metric):
     X = pd.DataFrame(random.uniform(-2, 2, (400, 3)).round(1), columns=["up", "down", "free"])
     X.insert(0, "shop", random.choice(list("pqr"), 400))
     if metric == "rmse":  # text makes the boosters' input sparse
-        X["note"] = [f"a visit on day {day}" for day in random.integers(300, size=400)]
+        X["note"] = [f"a visit on day {day}" for day in random.integers(10, 20, size=400)]
     # The truth breaks both constraints in places.
     y = np.sin(3 * X["up"]) + X["up"] - X["down"] * (1 + X["free"]) + 10
     kind = AutoStackClassifier if metric == "log_loss" else AutoStackRegressor
     model = kind(None, max_models=11, include=["all"], cv=2, metric=metric)
+    model.set_params(column_kinds={"note": "text"} if "note" in X else None)
     model.set_params(monotone={"up": 1, "down": -1}).fit(X, y > 10 if metric == "log_loss" else y)
 
     assert {"lightgbm_arithmetic", "xgboost", "catboost", "glm"} < set(model.oof_predictions_)

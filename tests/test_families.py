@@ -28,6 +28,8 @@ from outfold.search.spaces import Space
 from outfold.search.studies import Study
 from outfold.target import read_target
 
+pytestmark = pytest.mark.xdist_group("families")  # so that its fixtures are fitted once
+
 
 def mixed(n_rows, width, seed=0):
     random = np.random.default_rng(seed)

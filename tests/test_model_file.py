@@ -3,6 +3,7 @@ import json
 import os
 import pickle
 import random
+import re
 import zipfile
 from pathlib import Path
 
@@ -36,6 +37,7 @@ from outfold.estimators.stored import MODEL_FILE
 from outfold.files.archive import Archive
 from outfold.learners import tree_text
 
+pytestmark = pytest.mark.xdist_group("model_file")  # so that its fixtures are fitted once
 SMALL = Path(__file__).parent / "fixtures" / "format_1" / "values.outfold"
 
 
@@ -293,7 +295,8 @@ def test_a_forged_state_with_a_right_checksum_loads_or_gives_a_clear_error(path)
         try:
             load(path)
         except ValueError as error:
-            assert "is not an outfold model, or it is damaged" in str(error)
+            # Under other versions than the file's, the check rows notice some changes first.
+            assert re.search("is not an outfold model, or it is damaged|no longer", str(error))
             n_refused += 1
     assert n_refused > 30
 

@@ -23,6 +23,8 @@ from outfold.learners.network import Network
 from outfold.oof import Bag, OutOfFold
 from outfold.target import Target
 
+pytestmark = pytest.mark.xdist_group("prediction")  # so that its fixtures are fitted once
+
 
 @pytest.fixture(scope="module")
 def model():

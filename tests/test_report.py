@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from outfold import AutoStackClassifier, AutoStackRegressor, load
 
+pytestmark = pytest.mark.xdist_group("report")  # so that its fixtures are fitted once
 SCRIPT, IMAGE = "<script>", '"><img src=x onerror=alert(1)>'
 
 

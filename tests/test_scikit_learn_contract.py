@@ -20,7 +20,7 @@ ESTIMATORS = [
     *STACKS,
     outfold.BlendClassifier(CLASSIFIERS),
     outfold.BlendRegressor(REGRESSORS),
-    outfold.AutoStackClassifier(time_budget=None, max_models=2),
+    outfold.AutoStackClassifier(time_budget=None, max_models=2, cv=2),
     outfold.AutoStackRegressor(time_budget=None, max_models=2),
 ]
 REPEATED_ROWS = {

@@ -77,7 +77,7 @@ class OutOfFold:
         return in_time_order(np.flatnonzero(usable), self.times)
 
     def take(self, rows: Array) -> Self:
-        predictions = {name: values[rows] for name, values in self.predictions.items()}
+        predictions = {name: values.take(rows, axis=0) for name, values in self.predictions.items()}
         times = None if self.times is None else self.times[rows]
         return replace(self, predictions=predictions, target=self.target.take(rows), times=times)
 

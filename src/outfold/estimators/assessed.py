@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from outfold.report.page import Report
 
 _MOST_CELLS_TO_REFIT = 12_000  # for each of the many blends that are fitted again
+_USUAL_MEMBERS = 20
 _MOST_CELLS_FOR_DIVERSITY = 200_000
 _MOST_CELLS_TO_PROBE = 1_000_000
 _N_MOMENTS = 5
@@ -74,14 +75,16 @@ class Assessed(Ensemble):
         outputs = {
             name: each
             for name, each in singles.predictions.items()
-            if not np.isnan(each[rows, 0]).any()
+            if not np.isnan(each[:, 0])[rows].any()
         }
 
         # The rival is the best on these very rows, so its luck counts against the stack.
         stack = self._unseen(self._cross_fit())
         rows = stack.rows if len(stack.rows) else rows
         target = singles.target.take(rows)
-        best = min(outputs, key=lambda name: self._judge.loss(target, outputs[name][rows]))
+        best = min(
+            outputs, key=lambda name: self._judge.loss(target, outputs[name].take(rows, axis=0))
+        )
 
         def predict(train: Array, test: Array) -> tuple[Array, Array]:
             tilt = learn_tilt(self._metric, singles.target.take(train), outputs[best][train])
@@ -116,8 +119,9 @@ class Assessed(Ensemble):
 
     def _stack_of(self, table: OutOfFold, names: list[str], rows: Array) -> CrossFit:
         """The cross-fit of a stack of only these candidates, on a sample of the rows."""
-        target = table.target
-        rows = rows[sample_rows(len(rows), max(_MOST_CELLS_TO_REFIT // max(target.width, 2), 600))]
+        target, crowding = table.target, max(len(self._combination.members) / _USUAL_MEMBERS, 1)
+        most = int(_MOST_CELLS_TO_REFIT / max(target.width, 2) / crowding)
+        rows = rows[sample_rows(len(rows), max(most, 600))]
         twin, combiner = (
             self._copy_with(_table=table.only(names), _metric=self._judge),
             self._combiner(self._table),

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from outfold.arrays import Array, sample_rows
+from outfold.assessment.estimate import N_PARTS
 from outfold.combiners.decision import tilted
 from outfold.combiners.for_metric import combiner_for, smooth_metric
-from outfold.combiners.meta_learner import MetaModel
-from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.pool import Combiner
 from outfold.estimators.assessed import Assessed
 from outfold.estimators.base import Standing
 from outfold.files.writing import prediction_frame
@@ -17,7 +17,7 @@ from outfold.learners.estimator import EstimatorLearner
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
 
-_MOST_CELLS = 10_000_000  # for one fit of the combiner; more would not change its weights
+_MOST_CELLS = 15_000_000  # for the weights, and as many again for the estimate
 _FEWEST_ROWS = 20_000
 
 
@@ -36,7 +36,7 @@ class Blended(Assessed):
         self._metric, rows = metric, table.usable_rows()
         judge, target = self._judge_of(table), table.target.take(rows)
         self._standings = [
-            Standing(name, judge.score(target, values[rows]), ended=number)
+            Standing(name, judge.score(target, values.take(rows, axis=0)), ended=number)
             for number, (name, values) in enumerate(table.predictions.items(), 1)
         ]
         for each in self._standings:
@@ -72,10 +72,15 @@ class Blended(Assessed):
             combiner.check(table.methods, table.target.is_regression)
         return combiner
 
-    def _combine_on(self, rows: Array) -> Pool | MetaModel:
+    def _sample(self, rows: Array, most_cells: int) -> Array:
         width = len(self._table.predictions) * max(self._table.target.width - 1, 1)
-        most = max(_MOST_CELLS // width, _FEWEST_ROWS)
-        return super()._combine_on(rows[sample_rows(len(rows), most)])
+        return rows[sample_rows(len(rows), max(most_cells // width, _FEWEST_ROWS))]
+
+    def _rows_to_combine(self) -> Array:
+        return self._sample(super()._rows_to_combine(), _MOST_CELLS)
+
+    def _cross_predict(self, train: Array, test: Array) -> tuple[Array, Array]:
+        return super()._cross_predict(self._sample(train, _MOST_CELLS // N_PARTS), test)
 
     def _blend(self, outputs: dict[str, Array], ids: pd.Index) -> pd.DataFrame:
         combination = self._combination

@@ -151,7 +151,7 @@ def _read_truth(
 
 def _check_coverage(table: OutOfFold, notes: list[str]) -> Array:
     for values in table.predictions.values():
-        values[np.isnan(values).any(axis=1)] = np.nan
+        values[np.flatnonzero(np.isnan(values)) // values.shape[1]] = np.nan
     usable, n_rows = table.usable_rows(), int(table.target.present.sum())
     if len(usable) < n_rows:
         blanks = {name: int(np.isnan(each[:, 0]).sum()) for name, each in table.predictions.items()}

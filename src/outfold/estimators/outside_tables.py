@@ -123,4 +123,6 @@ def find_id_column(truth: Given, first: Given, target: str | None) -> str | None
     keys = [name for name in shared if loose_name(name) == "id"] + sorted(keys, key=is_counter)
     if not keys and first.is_array:
         keys = list(match_names(["id"], list(truth.frame)).values())
+    if not keys and not _is_file(truth.source):  # its index stands for the predictions' ids
+        keys = [*match_names(["id"], list(first.frame)), "row"]
     return next(iter(keys), None)

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import os
 import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -43,6 +45,12 @@ class Dialect:
         return rows if len(rows) > 3 else list(islice(self.split(head), 3))
 
 
+@cache
+def _database(process: int) -> duckdb.DuckDBPyConnection:
+    """Opening one takes longer than reading a small file. A fork must not use its parent's."""
+    return duckdb.connect(config={"threads": 1})
+
+
 def find_dialect(head: str, separator: str | None, quote: str) -> Dialect:
     separator, quote = _NAMED_SEPARATORS.get(separator or "", separator), quote.replace("none", "")
     if separator is not None and not (
@@ -60,7 +68,7 @@ def find_dialect(head: str, separator: str | None, quote: str) -> Dialect:
     query = (
         f"SELECT Delimiter, Escape FROM sniff_csv(?, {settings}{', delim = ?' * bool(separator)})"
     )
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
+    with tempfile.TemporaryDirectory() as folder, _database(os.getpid()).cursor() as database:
         copy = Path(folder, "sample.csv")
         copy.write_text(sample + "\n", encoding="utf-8", newline="")
         try:

@@ -126,7 +126,9 @@ def _probabilities(name: str, numbers: dict[str, Array], classes: list[str]) -> 
     found = _class_columns(list(numbers), classes)
     # A column of whole numbers beside probabilities is the class that was named.
     fractions = {
-        k: each for k, each in numbers.items() if k in found.values() or (each % 1 > 0).any()
+        k: each
+        for k, each in numbers.items()
+        if k in found.values() or (np.floor(each) < each).any()
     }
     numbers, outputs = fractions or numbers, {}
     if len(found) == len(numbers):
