@@ -56,7 +56,8 @@ def _ship_outfold(model, method, test):
         limits.append(
             {"limit": limit, "predict_s": seconds, "dict_ms": _median_ms(predict, records)}
         )
-    X = _plainly_named(read_rows("train.parquet"))
+    X = read_rows("train.parquet").select_dtypes(exclude=["datetime", "datetimetz"])
+    X = _plainly_named(X)
     y = X.pop(X.columns[-1])
     rows = [X.iloc[[row]] for row in range(N_SINGLE_ROWS)]
     return {

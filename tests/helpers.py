@@ -1,10 +1,26 @@
 """Small tables, and estimators that reveal what they were given."""
 
 import datetime
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
+import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.datasets import make_classification, make_regression
+
+NEEDS_BOOSTERS = pytest.mark.skipif(
+    not (find_spec("xgboost") and find_spec("catboost")), reason="needs XGBoost and CatBoost"
+)
+
+
+def with_boosters(*values):
+    """A test's parameters that need the extras."""
+    return pytest.param(*values, marks=NEEDS_BOOSTERS)
+
+
+def xgboost_model(kind, **settings):
+    return find_spec("xgboost") and getattr(import_module("xgboost"), kind)(**settings)
 
 
 def classes(n_rows=150, n_classes=2):

@@ -214,7 +214,7 @@ def free_port():
 
 
 def test_a_scheduler_that_is_not_there_or_no_address_is_a_clear_error(monkeypatch):
-    monkeypatch.setattr("outfold.execution.cluster._SECONDS_TO_CONNECT", 0.3)
+    monkeypatch.setattr("outfold.execution.roster._SECONDS_TO_CONNECT", 0.3)
     with pytest.raises(ValueError, match="cannot be reached"):
         AutoStackRegressor(client=f"tcp://127.0.0.1:{free_port()}").fit(*values())
     with pytest.raises(ValueError, match="must be a Dask Client"):

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Spy, classes, values
+from helpers import NEEDS_BOOSTERS, Spy, classes, values
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.linear_model import Ridge
@@ -112,6 +112,7 @@ def test_bad_controls_are_named(settings, arguments, message):
 
 
 @pytest.mark.parametrize("metric", ["log_loss", "rmse", "mae", "poisson"])
+@NEEDS_BOOSTERS
 def test_monotonic_constraints_hold_for_every_member_and_the_stack(metric):
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.uniform(-2, 2, (400, 3)).round(1), columns=["up", "down", "free"])

@@ -21,6 +21,8 @@ EXPECTED = {
     "script", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
 )
 def test_example(script, capsys, monkeypatch):
+    if script.stem == "like_h2o":
+        pytest.importorskip("xgboost")
     monkeypatch.syspath_prepend(script.parent)
     runpy.run_path(str(script), run_name="__main__")
     assert re.search(EXPECTED[script.stem], capsys.readouterr().out)

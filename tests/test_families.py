@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classes, values
+from helpers import NEEDS_BOOSTERS, classes, values, with_boosters
 from numpy.testing import assert_allclose, assert_array_equal
 from optuna.distributions import FloatDistribution
 from scipy import stats
@@ -23,12 +23,13 @@ from outfold.folds import Fold, refit_fold
 from outfold.learners.classic_families import ClassicLinear
 from outfold.learners.contract import Allowance, Dataset
 from outfold.learners.linear import PENALTIES, Linear
-from outfold.search.families import FAMILIES
+from outfold.search.families import EXTRAS, FAMILIES
 from outfold.search.spaces import Space
 from outfold.search.studies import Study
 from outfold.target import read_target
 
 pytestmark = pytest.mark.xdist_group("families")  # so that its fixtures are fitted once
+EACH_FAMILY = [with_boosters(name) if name in EXTRAS else name for name in FAMILIES]
 
 
 def mixed(n_rows, width, seed=0):
@@ -50,7 +51,7 @@ def everything():
     return model.fit(*mixed(400, 3))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", EACH_FAMILY)
 def test_each_family_can_be_taken_out_saved_and_loaded(everything, family, tmp_path):
     new, truth = mixed(300, 3, seed=1)
     alone = everything.extract(family)
@@ -63,7 +64,7 @@ def test_each_family_can_be_taken_out_saved_and_loaded(everything, family, tmp_p
 
 
 @pytest.mark.parametrize("width", [0, 2, 3])
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", EACH_FAMILY)
 def test_settings_from_anywhere_in_a_familys_space_fit(name, width):
     family, data = FAMILIES[name], dataset(*mixed(120, width), width)
     if family.is_for_classes and not width:
@@ -114,6 +115,7 @@ def test_an_absent_extra_is_left_out_unless_asked_for(monkeypatch):
     assert set(model.leaderboard()["family"]) == {"linear", "stack"}
 
 
+@NEEDS_BOOSTERS
 def test_an_installed_extra_joins_the_search():
     exclude = ["lightgbm", "mlp", "kernel_ridge", "extra_trees"]
     model = AutoStackRegressor(None, max_models=4, exclude=exclude, cv=2).fit(*values())

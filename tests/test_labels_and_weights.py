@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Column, Spy, classes, numbered, values
+from helpers import Column, Spy, classes, numbered, values, with_boosters, xgboost_model
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -11,7 +11,6 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
-from xgboost import XGBClassifier
 
 from outfold import (
     AutoStackClassifier,
@@ -23,6 +22,7 @@ from outfold import (
 )
 
 LOGISTIC = [("logistic", LogisticRegression())]
+XGBOOST = xgboost_model("XGBClassifier", n_estimators=5)
 CLASSIFIERS = [
     StackClassifier(LOGISTIC),
     BlendClassifier(LOGISTIC),
@@ -33,9 +33,9 @@ CLASSIFIERS = [
 @pytest.mark.parametrize(
     "model",
     [
-        StackClassifier([("xgboost", XGBClassifier(n_estimators=5)), *LOGISTIC]),
-        StackClassifier([("svm", SVC())], XGBClassifier(n_estimators=5)),
-        BlendClassifier([("xgboost", XGBClassifier(n_estimators=5))]),
+        with_boosters(StackClassifier([("xgboost", XGBOOST), *LOGISTIC])),
+        with_boosters(StackClassifier([("svm", SVC())], XGBOOST)),
+        with_boosters(BlendClassifier([("xgboost", XGBOOST)])),
         AutoStackClassifier(None, max_models=9),
     ],
 )

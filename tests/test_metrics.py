@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from helpers import classes, values
+from helpers import classes, values, with_boosters
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn import metrics
@@ -95,7 +95,9 @@ def skewed(n_rows=3000):
     return X, np.exp(X[:, 0] + random.normal(size=n_rows))
 
 
-@pytest.mark.parametrize("family", ["linear", "lightgbm", "mlp", "xgboost", "catboost"])
+@pytest.mark.parametrize(
+    "family", ["linear", "lightgbm", "mlp", *map(with_boosters, ["xgboost", "catboost"])]
+)
 @pytest.mark.parametrize(
     ("metric", "log_ratio"),
     [("mae", 0), ("rmsle", 0), ("poisson", 0.5), ("tweedie", 0.5), ("pinball:0.9", 1.2816)],

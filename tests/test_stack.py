@@ -2,7 +2,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Column, Spy, classes, numbered, values
+from helpers import Column, Spy, classes, numbered, values, with_boosters, xgboost_model
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
-from xgboost import XGBRegressor
 
 from outfold import Average, GreedySelection, NonNegative, StackClassifier, StackRegressor, compare
 
@@ -153,7 +152,7 @@ def test_the_seed_reaches_only_members_without_their_own():
 @pytest.mark.parametrize(
     ("booster", "fit_params"),
     [
-        (XGBRegressor(n_estimators=500, early_stopping_rounds=3), {}),
+        with_boosters(xgboost_model("XGBRegressor", n_estimators=500, early_stopping_rounds=3), {}),
         (lightgbm.LGBMRegressor(n_estimators=500, early_stopping_rounds=3, verbose=-1), {}),
         (
             lightgbm.LGBMRegressor(n_estimators=500, verbose=-1),
@@ -172,7 +171,7 @@ def test_a_booster_stops_early_without_seeing_held_out_labels(booster, fit_param
     honest = stack.fit(X, y, weights, **params).oof_predictions_["boosted"]
 
     for fitted in stack.named_estimators_["boosted"]:
-        is_xgboost = isinstance(booster, XGBRegressor)
+        is_xgboost = not isinstance(booster, lightgbm.LGBMRegressor)
         assert 0 < (fitted[-1].best_iteration if is_xgboost else fitted[-1].best_iteration_) < 400
     held_out = stack.folds_[0][1]
     y[held_out] *= -1

@@ -42,12 +42,12 @@ def quickened(bag: Bag) -> Bag:
     return Bag(list(models), np.array(shares))
 
 
-def single_rows(X: Any) -> list[Any]:
+def single_rows(X: Any, are_named: bool, as_given: bool) -> list[Any]:
     """As a service would get them: dicts, or one-row arrays where there are no names."""
     count = min(count_rows(X), N_ROWS)
-    if has_names(X):
+    if are_named and has_names(X) and not as_given:
         return list(as_frame(X).head(count).rename(columns=str).to_dict("records"))
-    X = X.to_numpy() if hasattr(X, "to_numpy") else X
+    X = X.to_numpy() if hasattr(X, "to_numpy") and not are_named else X
     return [_safe_indexing(X, [at]) for at in range(count)]
 
 

@@ -95,7 +95,8 @@ class Trimmed(Deployed):
 
     def _single_rows(self) -> list[Any]:
         assert self._held_out is not None
-        return latency.single_rows(self._held_out[0])
+        is_raw = self._sample.raw is not None  # such an estimator may need the frame's own dtypes
+        return latency.single_rows(self._held_out[0], self._schema.are_named, is_raw)
 
     @property
     @kept
