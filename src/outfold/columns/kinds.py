@@ -156,9 +156,9 @@ class Levels:
 def _factorize(column: pd.Series) -> tuple[Array, Array]:
     """Codes into a list of level names that ends with the missing level."""
     try:
-        codes, values = pd.factorize(column.array)
+        codes, values = column.array.factorize()
     except TypeError:  # cells that cannot be hashed, such as lists
-        codes, values = pd.factorize(column.map(str, na_action="ignore").array)
+        codes, values = column.map(str, na_action="ignore").array.factorize()
     names = [*map(_level_name, np.asarray(values, dtype=object)), _MISSING_LEVEL]
     return np.where(codes < 0, len(values), codes), np.array(names, dtype=object)
 
