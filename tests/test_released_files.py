@@ -1,5 +1,6 @@
 """What earlier releases wrote must open, whole, and give the same answers."""
 
+import importlib
 import json
 import runpy
 import shutil
@@ -7,8 +8,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-import sklearn
 from numpy.testing import assert_allclose
+from packaging.version import Version
 
 from outfold import AutoStackRegressor, Store, load, read_table
 
@@ -27,12 +28,12 @@ def test_a_model_file_gives_its_recorded_predictions(path):
     try:
         model = load(path)
     except ValueError as error:
-        version = json.loads(zipfile.Path(path, "manifest.json").read_text())["libraries"][
-            "sklearn"
-        ]
         # Another library's objects need that library's version, and loading must say so.
-        assert path.stem.startswith("sklearn")
-        assert f"sklearn {version} (here {sklearn.__version__})" in str(error)
+        name = {"sklearn": "sklearn", "extras": "xgboost"}[path.stem.partition("_")[0]]
+        saved = json.loads(zipfile.Path(path, "manifest.json").read_text())["libraries"][name]
+        here = importlib.import_module(name).__version__
+        assert f"{name} {saved} (here {here})" in str(error)
+        assert name == "sklearn" or Version(here) < Version(saved)  # XGBoost reads older files
         return
     rows = read_table(path.parent / "rows.csv", like=model)[model.feature_names_in_]
 

@@ -1,5 +1,10 @@
 """The types that a model file's estimators may hold, beyond those that skops itself trusts."""
 
+_LOSSES = (
+    *("AbsoluteError", "ExponentialLoss", "HalfBinomialLoss", "HalfGammaLoss", "HuberLoss"),
+    *("HalfMultinomialLoss", "HalfPoissonLoss", "HalfSquaredError", "HalfTweedieLoss"),
+    *("HalfTweedieLossIdentity", "PinballLoss"),
+)
 _BY_MODULE = {
     "catboost.core": "CatBoostClassifier CatBoostRegressor",
     "collections": "OrderedDict",
@@ -13,9 +18,12 @@ _BY_MODULE = {
     "outfold.combiners.nonnegative": "NonNegative",
     "scipy.interpolate._bsplines": "BSpline",
     "scipy.sparse._csr": "csr_matrix",
-    "sklearn._loss.loss": "HalfTweedieLossIdentity",
+    "sklearn._loss._loss": " ".join(f"Cy{name}" for name in _LOSSES),
+    "sklearn._loss.link": "HalfLogitLink IdentityLink Interval LogitLink LogLink MultinomialLogit",
+    "sklearn._loss.loss": " ".join(_LOSSES),
     "sklearn.calibration": "_CalibratedClassifier _SigmoidCalibration",
     "sklearn.compose._column_transformer": "make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.binning": "_BinMapper",
     "sklearn.ensemble._hist_gradient_boosting.predictor": "TreePredictor",
     "sklearn.feature_selection._univariate_selection": "f_classif f_regression",
     "sklearn.gaussian_process._gpc": "_BinaryGaussianProcessClassifierLaplace",
