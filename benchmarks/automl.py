@@ -22,7 +22,7 @@ from benchmarks.summary import write_summary
 from benchmarks.timing import watch
 
 OFFLINE = {"HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "1", "H2O_DISABLE_TELEMETRY": "1"}
-DEFAULT_RUNS = ["outfold:2,6,20,60", "autogluon_best_quality_v150:60", "h2o_automl:60"]
+DEFAULT_RUNS = ["outfold:2,6,60", "autogluon_best_quality_v150:60", "h2o_automl:60"]
 
 
 def write_split(split: Split, folder: Path) -> None:

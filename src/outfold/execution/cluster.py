@@ -1,6 +1,7 @@
 """Run an agenda on a Dask cluster. Importing Dask is slow, so import this file late."""
 
 import contextlib
+import math
 import pickle
 import queue
 import time
@@ -107,7 +108,7 @@ class ClusterExecutor:
     def _fill_slots(self) -> None:
         for worker, slots in self._roster.slots.items():
             tasks = [each.task for each in self._running if each.worker == worker]
-            while len(tasks) < slots:
+            while len(tasks) < slots + (slots and _may_queue(tasks)):
                 has_process = not any(task.needs_process for task in tasks)
                 task = self._again.pop() if self._again else self._agenda.next_task(has_process)
                 if task is None:
@@ -173,6 +174,11 @@ class ClusterExecutor:
         running.light.release()
         if not running.is_abandoned:
             self._agenda.record(Outcome(task, result, seconds))
+
+
+def _may_queue(tasks: list[Task]) -> bool:
+    """A task that waits on the worker hides the trip to it, but must not be on a clock."""
+    return bool(tasks) and all(each.seconds == each.most_seconds == math.inf for each in tasks)
 
 
 @dataclass

@@ -1,17 +1,21 @@
 """What runs on a Dask worker."""
 
+import ctypes
+import os
 import pickle
 import platform
+import sys
 import threading
 import time
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import cloudpickle
 import sklearn
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from outfold.execution.cores import one_blas_thread
 from outfold.execution.tasks import perform
@@ -19,6 +23,8 @@ from outfold.extras import core_versions
 from outfold.learners.contract import FoldFit
 
 _SECONDS_BEFORE_A_RETRY = 0.05
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_USUAL_MMAP_THRESHOLD, _LARGEST_REUSED = 2**17, 2**25  # glibc's own start and ceiling
 _foreign = threading.Lock()  # users' estimators may keep their state in the process
 
 
@@ -38,9 +44,11 @@ class HeldData(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         self.lock, self.data, self.is_over = threading.Lock(), None, threading.Event()
+        _keep_freed_memory(True)
 
     def teardown(self, worker: Any) -> None:
         self.is_over.set()
+        _keep_freed_memory(False)
 
     def unpacked(self) -> Any:
         with self.lock:
@@ -61,8 +69,23 @@ class Janitor(SchedulerPlugin):
             scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
 
 
+def _keep_freed_memory(is_fitting: bool) -> None:
+    """Dask has glibc give memory back at once, so that each temporary array faults in afresh."""
+    usual = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if usual.isdigit() and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED if is_fitting else int(usual))
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED if is_fitting else _USUAL_MMAP_THRESHOLD)
+
+
 def versions() -> dict[str, str]:
     return core_versions() | {"Python": ".".join(platform.python_version_tuple()[:2])}
+
+
+@lru_cache(1)
+def _openmp(n_modules: int) -> ThreadpoolController:
+    """Finding the libraries is slow, and only an import can add one."""
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def fit(plugin: str, content: bytes, expected: dict[str, str]) -> tuple[FoldFit, float, bytes]:
@@ -79,7 +102,7 @@ def fit(plugin: str, content: bytes, expected: dict[str, str]) -> tuple[FoldFit,
         _foreign if task.learner.foreign else nullcontext(),
         sklearn.config_context(**held.config),
         one_blas_thread(),
-        threadpool_limits(1, "openmp"),
+        _openmp(len(sys.modules)).limit(limits=1),
     ):
         result, seconds = perform(task, held.unpacked(), 1, held.is_over)
     if held.is_over.is_set():
