@@ -39,7 +39,8 @@ def beside_local() -> None:
         dask = seconds(model.set_params(client=client).fit, X, y)
     slowdown = sum(each.fit_seconds for each in model._standings) / in_fits
     print(
-        f"Local {local:.1f} s, Dask {dask:.1f} s: {dask / local:.3f} times; the fits alone {slowdown:.3f}",
+        f"Local {local:.1f} s, Dask {dask:.1f} s: {dask / local:.3f} times; "
+        f"the fits alone {slowdown:.3f}",
         flush=True,
     )
 
