@@ -320,13 +320,13 @@ def test_trees_that_would_lead_lightgbm_outside_its_memory_are_refused(line, val
         {"objective": "regression", "verbose": -1, "min_data_per_group": 5}, rows, 2
     )
     text = tree_text.stripped(booster.model_to_string())
-    tree_text.check(text)
+    tree_text.Trees(text)
     assert_allclose(lightgbm.Booster(model_str=text).predict(X), booster.predict(X), rtol=1e-4)
 
     before, after = text.split(f"\n{line}=", 1)
     first = after.split(maxsplit=1)[0]
     with pytest.raises(ValueError, match="malformed"):
-        tree_text.check(f"{before}\n{line}={value}{after.removeprefix(first)}")
+        tree_text.Trees(f"{before}\n{line}={value}{after.removeprefix(first)}")
 
 
 def test_nothing_of_an_ignored_or_group_column_is_in_the_file(path):

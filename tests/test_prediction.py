@@ -1,6 +1,7 @@
 import datetime
 from concurrent.futures import ThreadPoolExecutor
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,11 +16,13 @@ from outfold.combiners.pool import Pool
 from outfold.combiners.trimming import Imitation, Price
 from outfold.estimators import latency
 from outfold.folds import refit_fold
+from outfold.learners import tree_text
 from outfold.learners.boosting import Boosting
 from outfold.learners.contract import Allowance, Dataset
 from outfold.learners.forest import Forest
 from outfold.learners.linear import Linear
 from outfold.learners.network import Network
+from outfold.learners.tree_batches import BatchTrees
 from outfold.oof import Bag, OutOfFold
 from outfold.target import Target
 
@@ -183,3 +186,39 @@ def test_a_hand_built_stack_takes_dicts():
     X = pd.DataFrame(X).add_prefix("x")
     stack = StackRegressor([("ridge", Ridge())]).fit(X, y)
     assert_allclose(stack.predict(X.iloc[0, ::-1].to_dict()), stack.predict(X[:1]))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@pytest.mark.parametrize("n_leaves", [2, 24, 300])
+def test_a_batch_of_rows_gets_lightgbms_own_scores(n_classes, n_leaves):
+    random = np.random.default_rng(n_leaves)
+    X = random.normal(size=(3000, 6)).round(1).astype(np.float32)
+    X[:, :2] = random.integers([3, 90], size=(3000, 2))
+    X[::7, 2] = X[::11, 3] = np.nan
+    y = (
+        X[:, 0]
+        + X[:, 1] % 3
+        + np.nan_to_num(X[:, 2:], nan=2).sum(axis=1)
+        + random.normal(size=3000)
+    )
+    settings = {"num_leaves": n_leaves, "min_data_in_leaf": 2, "min_data_per_group": 2}
+    settings |= {"verbosity": -1, "feature_fraction": 0.4, "min_gain_to_split": 0.01}
+    if n_classes:
+        y = y.round() % n_classes
+        settings |= {"objective": "multiclass", "num_class": n_classes}
+    booster = lightgbm.train(settings, lightgbm.Dataset(X, y, categorical_feature=[0, 1]), 12)
+    text = tree_text.stripped(booster.model_to_string())
+    new = np.vstack([X, X[:1501]])
+    new[3000:, 2:] = random.choice([np.nan, np.inf, -np.inf, 0, 1e-35, -1e-35, 0.05], (1501, 4))
+    new[3000:, :2] = random.integers(-1, 200, size=(1501, 2))
+
+    scores = BatchTrees(tree_text.Trees(text)).scores(new)
+
+    expected = lightgbm.Booster(model_str=text).predict(new, raw_score=True)
+    assert_allclose(scores, expected.reshape(len(new), -1), atol=1e-12)
+
+
+def test_trees_with_no_split_give_their_constant_in_a_batch():
+    data = Dataset(learn_schema(pd.DataFrame({"x": np.arange(500) % 2}))[1], Target(np.ones(500)))
+    model = Boosting(most_rounds=3).fit(data, refit_fold(np.arange(500)), Allowance()).model
+    assert_allclose(model.predict(data.features), np.ones((500, 1)))

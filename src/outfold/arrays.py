@@ -31,3 +31,10 @@ def sample_rows(n_rows: int, limit: int, seed: int = 0) -> Array:
     if n_rows <= limit:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(seed).choice(n_rows, limit, replace=False))
+
+
+def rounded_down(thresholds: Array) -> Array:
+    """As float32, with which float32 values compare exactly as they did with the float64 ones."""
+    with np.errstate(over="ignore"):
+        nearest = thresholds.astype(np.float32)
+    return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)

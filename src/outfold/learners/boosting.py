@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import lightgbm
 import numpy as np
+from scipy.special import expit
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.dense import choose_numbers
@@ -17,6 +18,7 @@ from outfold.learners import tree_text
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.contract import Dataset, Model
 from outfold.learners.link import Link
+from outfold.learners.tree_batches import BatchTrees
 from outfold.target import Target
 
 ROUNDS_PER_CHECK = 5
@@ -26,6 +28,8 @@ _SCOUT_TREES = 30
 _SCOUT = {"learning_rate": 0.25, "num_leaves": 12, "feature_fraction": 0.7, "extra_trees": False}
 _MOST_RESIDUALS = 4
 _FEWEST_COLUMNS = 4
+_FEWEST_ROWS_FOR_BITS = 400
+_OF_TWO_CLASSES = np.array([-1.0, 1.0])
 _QUIET = {"verbosity": -1, "metric": "None", "deterministic": True, "force_col_wise": True}
 
 
@@ -39,12 +43,23 @@ class BoostingModel:
     def _booster(self) -> lightgbm.Booster:
         return lightgbm.Booster(model_str=self.trees)
 
+    @cached_property
+    def _in_batches(self) -> BatchTrees:
+        return BatchTrees(tree_text.Trees(self.trees))
+
     def check(self) -> None:
-        tree_text.check(self.trees)
+        tree_text.Trees(self.trees)
 
     def predict(self, features: Table) -> Array:
-        output = self._booster.predict(self.inputs.encode(features), num_threads=1)
-        return as_predictions(np.asarray(output), self.link)
+        matrix = self.inputs.encode(features)
+        if len(features) < _FEWEST_ROWS_FOR_BITS or self.inputs.uses_sparse:
+            scores = np.asarray(self._booster.predict(matrix, raw_score=True, num_threads=1))
+            scores = scores.reshape(len(features), -1)
+        else:
+            scores = self._in_batches.scores(matrix)
+        if scores.shape[1] == 1 and not self.link.is_regression:
+            return expit(scores * _OF_TWO_CLASSES)
+        return self.link.apply(scores)
 
 
 def as_predictions(output: Array, link: Link) -> Array:

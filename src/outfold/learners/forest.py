@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn import config_context
 
-from outfold.arrays import Array
+from outfold.arrays import Array, rounded_down
 from outfold.columns.dense import DenseInputs, fit_dense_inputs
 from outfold.columns.table import Table
 from outfold.learners.builtin import BuiltIn, Job
@@ -131,11 +131,6 @@ def _flatten(tree: Any, values: Array, first_split: int, first_leaf: int) -> tup
     )
     numbers = numbers.astype(np.int32)
     children = np.column_stack([tree.children_left[splits], tree.children_right[splits]])
-    exact = tree.threshold[splits]
-    thresholds = exact.astype(np.float32)
-    # Rounded down, a float32 threshold splits float32 inputs exactly as the float64 one did.
-    thresholds = np.where(
-        thresholds > exact, np.nextafter(thresholds, np.float32(-np.inf)), thresholds
-    )
+    thresholds = rounded_down(tree.threshold[splits])
     columns = tree.feature[splits].astype(np.min_scalar_type(tree.n_features))
     return numbers[:1], columns, thresholds, numbers[children.ravel()], values[~splits]
