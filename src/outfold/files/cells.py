@@ -48,14 +48,13 @@ class Cells:
         yield self.known(pc.utf8_trim_whitespace(self.column))
 
     @cached_property
-    def _encoded(self) -> list[pa.DictionaryArray]:
+    def _distinct(self) -> pa.Array:
         is_huge = self.column.nbytes > 2**30  # its distinct cells could pass what 32 bits index
-        column = self.column.cast(pa.large_string()) if is_huge else self.column
-        return list(pc.dictionary_encode(column).chunks)
+        return pc.unique(self.column.cast(pa.large_string()) if is_huge else self.column)
 
     @property
     def as_written(self) -> pa.Array:
-        return self._encoded[-1].dictionary.cast(pa.large_string())
+        return self._distinct.cast(pa.large_string())
 
     @cached_property
     def spellings(self) -> pa.Array:
@@ -63,7 +62,7 @@ class Cells:
 
     @cached_property
     def codes(self) -> Array:
-        return np.concatenate([chunk.indices.to_numpy() for chunk in self._encoded])
+        return pc.index_in(self.column.cast(self._distinct.type), self._distinct).to_numpy()
 
     @cached_property
     def counts(self) -> Array:
@@ -102,7 +101,10 @@ def offsets_of(texts: pa.Array) -> Array:
 
 
 def _blank_as_null(texts: pa.Array) -> pa.Array:
-    if not len(texts) or (is_filled := np.diff(offsets_of(texts)) > 0).all():
+    if not len(texts):
+        return texts
+    offsets = offsets_of(texts)
+    if (is_filled := offsets[1:] != offsets[:-1]).all():
         return texts
     validity = np.packbits(np.append(np.zeros(texts.offset, bool), is_filled), bitorder="little")
     buffers = [pa.py_buffer(validity), *texts.buffers()[1:]]

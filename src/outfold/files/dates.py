@@ -144,4 +144,5 @@ def _instants(year: Array, month: Array, day: Array, seconds: Array) -> Array:
 
 
 def as_series(instants: Array) -> pd.Series:
-    return pd.Series(instants).dt.tz_localize("UTC")
+    counts = instants.astype("M8[us]", copy=False).view(np.int64)  # which pandas does not copy
+    return pd.Series(pd.DatetimeIndex(counts, dtype="datetime64[us, UTC]", copy=False), copy=False)

@@ -3,9 +3,11 @@
 import codecs
 from collections.abc import Collection, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import charset_normalizer
+import numpy as np
 
 from outfold.files.sources import MOST_CELL_BYTES, Source
 
@@ -18,9 +20,8 @@ _COMMON = [
 ]
 
 
-def find_encoding(source: Source, known_words: Collection[str]) -> str:
+def _find_encoding(name: str, sample: bytes, known_words: Collection[str]) -> str:
     """Of the encodings that fit, the one that spells the most words that a model knows."""
-    sample = _sample(source)
     matches = charset_normalizer.from_bytes(
         sample,
         cp_isolation=_COMMON,
@@ -29,8 +30,7 @@ def find_encoding(source: Source, known_words: Collection[str]) -> str:
     )
     if not matches:
         raise ValueError(
-            f"{source.name} is not CSV, Parquet, Excel or JSON Lines. If it is text, name its "
-            "--encoding."
+            f"{name} is not CSV, Parquet, Excel or JSON Lines. If it is text, name its --encoding."
         )
 
     def rank(match: Any) -> tuple[int, bool, bool]:
@@ -42,28 +42,40 @@ def find_encoding(source: Source, known_words: Collection[str]) -> str:
     return "utf_8" if best.encoding == "ascii" else best.encoding
 
 
-def _sample(source: Source) -> bytes:
-    """Whole lines from the first stretch that is not plain ASCII, which fits every encoding."""
-    source.file.seek(0)
-    block = source.file.read(_SAMPLE_BYTES)
-    if b"\0" in block:  # as in UTF-16, whose line ends are not single bytes
-        return block
-    before = b""
-    while block and block.isascii():
-        before, block = block[-1000:], source.file.read(_SAMPLE_BYTES)
-    return before + block + source.file.readline(_SAMPLE_BYTES)
+def _sample(chunk: bytes) -> bytes:
+    """Whole lines from the first stretch that is not plain ASCII."""
+    if b"\0" in chunk[:_SAMPLE_BYTES]:  # as in UTF-16, whose line ends are not single bytes
+        return chunk[:_SAMPLE_BYTES]
+    start = int(np.argmax(np.frombuffer(chunk, np.uint8) > 127)) // _SAMPLE_BYTES * _SAMPLE_BYTES
+    end = chunk.find(b"\n", start + _SAMPLE_BYTES) + 1 or len(chunk)
+    return chunk[max(start - 1000, 0) : end]
 
 
-def lines_in_blocks(source: Source, encoding: str) -> Iterator[bytes]:
-    """Whole lines as UTF-8, each ending in a newline. A line past the limit is cut."""
+def _as_utf_8(source: Source, encoding: str | None, words: Collection[str]) -> Iterator[bytes]:
     source.file.seek(0)
+    chunks: Iterator[bytes] = iter(partial(source.file.read, _BLOCK), b"")
+    if encoding is None:
+        chunk = next(chunks, b"")
+        if b"\0" not in chunk[:_SAMPLE_BYTES]:
+            while chunk.isascii():  # which fits every encoding, so the choice can wait
+                yield chunk
+                if not (chunk := next(chunks, b"")):
+                    return
+        chunk += source.file.readline(_SAMPLE_BYTES)
+        encoding = _find_encoding(source.name, _sample(chunk), words)
+        chunks = chain([chunk], chunks)
     try:
         is_utf_8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
     except LookupError:
         raise ValueError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
-    chunks: Iterator[bytes] = iter(partial(source.file.read, _BLOCK), b"")
-    if not is_utf_8:
-        chunks = map(str.encode, codecs.iterdecode(chunks, encoding))
+    yield from chunks if is_utf_8 else map(str.encode, codecs.iterdecode(chunks, encoding))
+
+
+def lines_in_blocks(
+    source: Source, encoding: str | None, known_words: Collection[str]
+) -> Iterator[bytes]:
+    """Whole lines as UTF-8, each ending in a newline. A line past the limit is cut."""
+    chunks = _as_utf_8(source, encoding, known_words)
     rest = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
     for chunk in chunks:
         # The last byte may be half of a Windows line end.

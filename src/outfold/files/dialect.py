@@ -63,8 +63,9 @@ def find_dialect(head: str, separator: str | None, quote: str) -> Dialect:
         raise ValueError(f"The quote must be a double or a single one, or 'none', not {quote!r}.")
     lines = head[: max(_SNIFFED // 4, head.find("\n", head.find("\n") + 1) + 1)].split("\n")
     sample = "\n".join(filter(str.strip, lines[:-1] if len(lines) > 2 else lines))
-    settings = "null_padding = true, ignore_errors = true, comment = '', max_line_size = 100000000"
-    settings += ", all_varchar = true"
+    settings = "null_padding = true, ignore_errors = true, comment = '', all_varchar = true"
+    room = 4 * len(sample) + 100  # by default, DuckDB clears far more memory than a sample needs
+    settings += f", max_line_size = {room}, buffer_size = {2 * room}"
     query = (
         f"SELECT Delimiter, Escape FROM sniff_csv(?, {settings}{', delim = ?' * bool(separator)})"
     )

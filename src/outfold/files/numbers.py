@@ -55,12 +55,13 @@ class Numbers:
 
 def parse_numbers(cells: Cells, is_wanted: bool, notes: list[str]) -> Numbers | None:
     """None if the column is not numbers, unless it `is_wanted` as such."""
-    sample = [unicodedata.normalize("NFKC", each).translate(_SIGNS) for each in cells.sample]
+    if (cells.sample or is_wanted) and (plain := parse_plain(cells)):
+        return plain
     if not is_wanted:
-        n_like = sum(bool(re.match(_PARTS, each)) for each in sample)
-        if n_like <= 0.7 * len(sample):
+        sample = [unicodedata.normalize("NFKC", each).translate(_SIGNS) for each in cells.sample]
+        if sum(bool(re.match(_PARTS, each)) for each in sample) <= 0.7 * len(sample):
             return None
-    return parse_plain(cells) or _parse_spellings(cells, is_wanted, notes)
+    return _parse_spellings(cells, is_wanted, notes)
 
 
 def parse_plain(cells: Cells) -> Numbers | None:
@@ -81,10 +82,7 @@ def cast_plain(cells: Cells, has_points: bool) -> Array | None:
             values = _cast(column, pa.float64() if has_points else pa.int64())
         except pa.ArrowInvalid:
             continue
-        are_codes = not has_points and (
-            np.fmax.reduce(values, initial=0) >= 1e15 or any(map(_is_padded, column.chunks))
-        )
-        return None if are_codes else values
+        return values if has_points or not any(map(_has_codes, column.chunks)) else None
     return None
 
 
@@ -99,13 +97,17 @@ def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> Array:
     return values
 
 
-def _is_padded(digits: pa.Array) -> bool:
-    """Read from Arrow's buffers, as its string functions take longer than the cast."""
+def _has_codes(digits: pa.Array) -> bool:
+    """See `_CODE`. Read from Arrow's buffers, as its string functions take longer than the cast."""
     if not len(digits):
         return False
     starts = offsets_of(digits)
-    starts = starts[:-1][np.diff(starts) > 1]
-    return bool(len(starts) and ord("0") in np.frombuffer(digits.buffers()[2], np.uint8)[starts])
+    lengths = starts[1:] - starts[:-1]
+    if (longest := lengths.max()) < 2:
+        return False
+    firsts = np.frombuffer(digits.buffers()[2], np.uint8).take(starts[:-1], mode="clip")
+    is_long = longest > 15 and ((lengths > 15) & (firsts != ord("-"))).any()
+    return bool(is_long or ((firsts == ord("0")) & (lengths > 1)).any())
 
 
 def _parse_spellings(cells: Cells, is_wanted: bool, notes: list[str]) -> Numbers | None:

@@ -8,7 +8,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from outfold.files.decoding import find_encoding, lines_in_blocks
+from outfold.files.decoding import lines_in_blocks
 from outfold.files.delimited import Delimited
 from outfold.files.formats import Options
 from outfold.files.layout import HEAD_ROWS, find_layout, records_only
@@ -66,7 +66,7 @@ def open_table(
 
 def _open_text(source: Source, options: Options, clues: Clues, notes: list[str]) -> Opened:
     words = [word for word in (*clues.names, *clues.words) if not word.isascii()]
-    read = partial(lines_in_blocks, source, options.encoding or find_encoding(source, words))
+    read = partial(lines_in_blocks, source, options.encoding, words)
     blocks = read()
     head = next(blocks, b"").decode()
     if is_json(head):
