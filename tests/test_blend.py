@@ -1,15 +1,19 @@
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import Spy, classes, numbered, values
+from helpers import NEEDS_BOOSTERS, Spy, classes, numbered, values
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC
 
-from outfold import BlendClassifier, BlendRegressor, Gate
+from outfold import BlendClassifier, BlendRegressor, Gate, Vote, compare
 
 
 def test_members_and_meta_learner_get_the_rows_of_train_test_split_in_its_order():
@@ -75,3 +79,26 @@ def test_if_nobody_passes_the_error_lists_the_scores():
     gate = Gate(1.5, reserves=[("mean", DummyRegressor())])
     with pytest.raises(ValueError, match=r"min_score of 1.5: ridge 0\.9\d+, mean -0\.\d+"):
         BlendRegressor([("ridge", Ridge())], gate=gate, random_state=0).fit(*values())
+
+
+@NEEDS_BOOSTERS
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize("method", ["predict_proba", "predict"])
+def test_catboost_keeps_its_own_order_of_classes_and_its_categories(is_frozen, method):
+    from catboost import CatBoostClassifier
+
+    X = pd.DataFrame({"shop": list("abc") * 40})
+    y = X["shop"].map({"a": "9", "b": "10", "c": "2"})
+    member = CatBoostClassifier(
+        20, 0.5, cat_features=["shop"], one_hot_max_size=3, verbose=0, allow_writing_files=False
+    )
+    members = [("trees", FrozenEstimator(member.fit(X, y)) if is_frozen else member)]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        blend = BlendClassifier(members, Vote(), stack_method=method, n_jobs=1).fit(X, y)
+    assert_array_equal(blend.predict(X), y)
+
+
+def test_compare_leaves_out_a_dropped_member():
+    X, y = values()
+    table = compare([("gone", "drop"), ("ridge", Ridge())], X[:90], y[:90], X[90:], y[90:])
+    assert list(table.index) == ["ridge", "average", "blend", "stack"]

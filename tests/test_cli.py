@@ -279,3 +279,29 @@ def test_positions_count_the_columns_of_the_file(outfold):
     assert outfold("predict", "plain.outfold", "later.data") == outfold(
         "predict", "plain.outfold", "plain.data"
     )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["folds.csv", "--export-format", "csv"],
+        ["pets.csv", "--export-test", "folds.csv", "--out", "folds.csv"],
+    ],
+)
+def test_an_export_overwrites_no_input(outfold, tmp_path, arguments):
+    write_pets()
+    (tmp_path / "folds.csv").write_text(content := (tmp_path / "pets.csv").read_text())
+    code, _, messages = outfold("fit", *arguments, "--target", "pet", "--export", ".")
+    assert code == 1 and "overwrite" in messages
+    assert (tmp_path / "folds.csv").read_text() == content
+
+
+def test_predict_says_that_it_skips_a_blank_row_among_the_records(outfold, tmp_path):
+    write_pets()
+    outfold("fit", "pets.csv", "--target", "pet", "--max-models", 1)
+    (tmp_path / "new.csv").write_text("weight,code\n5,A\n,\n25,A\n,\n")
+    code, output, messages = outfold("predict", "pets.outfold", "new.csv")
+    assert (code, output.count("\n")) == (
+        0,
+        3,
+    ) and "Skipped 1 row with every cell blank" in messages

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import warnings
+from importlib import import_module
 
 import cloudpickle
 import numpy as np
@@ -279,3 +280,21 @@ def test_the_table_of_a_caller_that_vanishes_is_taken_off_the_cluster(client):
     for _ in range(200):
         time.sleep(0.05 * bool(held()))
     assert not held()
+
+
+def test_a_model_that_is_slow_to_fetch_arrives(client):
+    class Slow:
+        def __reduce__(self):
+            time.sleep(1.2)
+            return bytes, (pickle.dumps("the model"),)
+
+    future = client.submit(lambda: (None, 0, Slow()), pure=False)
+    future.exception()  # which waits for it
+    assert import_module("outfold.execution.cluster")._OnWorker(future, None, None)() == "the model"
+
+
+def test_a_scheduler_that_stalls_is_a_clear_error(client, monkeypatch):
+    monkeypatch.setattr("outfold.execution.roster._LONGEST_SILENCE", 0.1)
+    monkeypatch.setattr(client, "nthreads", lambda: time.sleep(1))
+    with pytest.raises(ValueError, match="closed or lost"):
+        AutoStackRegressor(client=client).fit(*values())

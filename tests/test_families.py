@@ -11,7 +11,7 @@ from optuna.distributions import FloatDistribution
 from scipy import stats
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import ElasticNet, Ridge
-from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
+from sklearn.metrics import accuracy_score, log_loss, mean_poisson_deviance, roc_auc_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -23,6 +23,7 @@ from outfold.folds import Fold, refit_fold
 from outfold.learners.classic_families import ClassicLinear
 from outfold.learners.contract import Allowance, Dataset
 from outfold.learners.linear import PENALTIES, Linear
+from outfold.metrics.contract import Objective
 from outfold.search.families import EXTRAS, FAMILIES
 from outfold.search.spaces import Space
 from outfold.search.studies import Study
@@ -257,3 +258,37 @@ def test_a_type_that_is_not_allowed_loads_only_when_trusted(tmp_path):
         load(tmp_path / "model")
     loaded = load(tmp_path / "model", trusted=["test_families.Unlisted"])
     assert_array_equal(loaded.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    "family", ["lightgbm", with_boosters("xgboost"), with_boosters("catboost")]
+)
+def test_boosters_do_not_overshoot_rare_huge_counts(family):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(5000, 3))
+    means = np.where(X[:, 0] > 2.8, 500, 0.05)
+    y = random.poisson(means)
+    data = replace(dataset(X, y, 0), objective=Objective("tweedie", 1))
+    learner = replace(FAMILIES[family].learner, most_rounds=120)
+
+    fit = learner.fit(data, Fold(np.arange(4000), np.arange(4000, 5000)), Allowance())
+
+    constant = mean_poisson_deviance(y, np.full(len(y), y.mean()))
+    assert mean_poisson_deviance(y, fit.model.predict(data.features)[:, 0]) < constant / 3
+
+
+@pytest.mark.parametrize("far", [1e9, np.inf])
+def test_one_far_cell_does_not_erase_its_column_for_scikit_learns_families(far):
+    X = np.random.default_rng(0).normal(size=(400, 2)) / 1000
+    y = 1000 * X[:, 0]
+    X[3, 0] = X[-1, 1] = far
+    data, fold = dataset(X, y, 0), Fold(np.arange(300), np.arange(300, 400))
+    fit = FAMILIES["decision_tree"].learner.fit(data, fold, Allowance())
+    assert np.abs(fit.held_out[:, 0] - y[300:]).mean() < 0.2
+
+
+def test_a_scipy_distribution_keeps_its_fractions():
+    space = Space(
+        {"share": stats.rv_discrete(values=([0.1, 0.5], [0.5, 0.5])), "n": stats.randint(1, 5)}
+    )
+    assert space.settings({"share": 0.9, "n": 0.9}) == {"share": 0.5, "n": 4}

@@ -5,11 +5,14 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classes
+from helpers import classes, values
 from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeRegressor
 
-from outfold import AutoStackClassifier, AutoStackRegressor, compare
+from outfold import AutoStackClassifier, AutoStackRegressor, BlendRegressor, StackRegressor, compare
 
 QUICK = {"time_budget": None, "max_models": 1}
 
@@ -117,3 +120,44 @@ def test_drift_is_named(column, change, message):
     model, (X, y) = AutoStackRegressor(**QUICK).fit(*table()), table(seed=1)
     with pytest.warns(UserWarning, match=f"'{column}': .*{message}"):
         assert list(model.evaluate(X.assign(**{column: change(X[column])}), y).drift) == [column]
+
+
+@pytest.mark.parametrize("kind", [StackRegressor, BlendRegressor])
+def test_a_hand_built_ensemble_finds_no_skill_in_copies_of_noise(kind):
+    random = np.random.default_rng(0)
+    X, y = np.tile(random.normal(size=(200, 4)), (3, 1)), np.tile(random.normal(size=200), 3)
+    with pytest.warns(UserWarning, match="400 of 600 rows are copies"):
+        model = kind([("tree", DecisionTreeRegressor())]).fit(X, y)
+    assert not model.estimate_.beats_baseline
+
+
+def test_validation_rows_that_were_trained_on_are_not_scored():
+    X, y = table()
+    model = AutoStackRegressor(**QUICK)
+    with pytest.warns(UserWarning, match="100 of 200 validation rows are copies of training rows"):
+        model.fit(X[:300], y[:300], validation=(X[200:], y[200:]))
+    assert model.oof_predictions_["linear"].isna().tolist() == [True] * 100 + [False] * 100
+    with pytest.raises(ValueError, match="Validate on other rows"):
+        model.fit(X, y, validation=(X[:80], y[:80]))
+
+
+def test_a_frozen_member_on_its_own_training_rows_is_named():
+    X, y = values()
+    members = [("tree", FrozenEstimator(DecisionTreeRegressor().fit(X, y)))]
+    with pytest.warns(UserWarning, match="errors of 'tree' are suspiciously small"):
+        BlendRegressor(members).fit(X, y)
+
+
+def test_a_meta_learner_that_memorises_gives_noise_no_importance():
+    X, y = values(400)
+    y = np.random.default_rng(1).permutation(y)
+    stack = StackRegressor([("ridge", Ridge())], DecisionTreeRegressor()).fit(X, y)
+    assert stack.importance()["importance"].mean() < 0.25 * y.std()  # by heart, it is about 1.3
+
+
+def test_an_index_that_is_a_quantity_is_a_feature():
+    X, y = table()
+    distinct = np.random.default_rng(0).choice(10**5, len(X), replace=False)
+    X = X.assign(price_index=distinct, order_no=X.index + 5000, customer_id=distinct)
+    kinds = AutoStackRegressor(**QUICK).fit(X, y).column_kinds_
+    assert list(kinds.values())[3:] == ["number", "ignored", "ignored"]

@@ -340,3 +340,28 @@ def test_nothing_of_an_ignored_or_group_column_is_in_the_file(path):
     archive = MODEL_FILE.read(path)
     assert "secret" not in str(archive) and "98765432" not in str(archive)
     assert archive.state["Stored"]["check_rows"]
+
+
+@pytest.mark.parametrize("is_automatic", [True, False])
+def test_values_that_name_someone_stay_out_of_the_file_and_the_report(path, is_automatic):
+    X, y = values(200)
+    X, y = pd.DataFrame(X).add_prefix("x"), y + 500 * (np.arange(200) % 2)
+    X["mail"] = [None, None, *(f"person{row % 196}@example.org" for row in range(198))]
+    X["note"] = [f"Client {row % 100} of Elm Street, {'ab'[row % 2] * 3}" for row in range(200)]
+    numbers = make_pipeline(make_column_transformer(("passthrough", ["x0"])), Ridge())
+    model = (
+        AutoStackRegressor(None, max_models=1) if is_automatic else StackRegressor([("r", numbers)])
+    )
+
+    model.fit(X, y).save(path)
+
+    archive = MODEL_FILE.read(path)
+    held = json.dumps(archive.state) + bytes(archive.arrays).decode("latin-1") + model.report().html
+    assert len(set(re.findall(r"person\d+@", held))) <= 2 and "of Elm Street" not in held
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_a_private_file_stays_private_when_it_is_replaced(path):
+    path.touch(0o600)
+    load(SMALL).save(path)
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import classes, values
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from outfold import (
     AutoStackRegressor,
+    Average,
     StackClassifier,
     StackRegressor,
     blend_predictions,
@@ -239,3 +240,34 @@ def test_an_export_refuses_wrong_ids_and_stale_test_files(tmp_path):
     stack.export(tmp_path, X[:20])
     with pytest.raises(ValueError, match="from an earlier model"):
         stack.export(tmp_path)
+
+
+def test_one_odd_name_does_not_mix_up_the_other_test_files(outfold):
+    y = np.arange(50.0)
+    oof = {"lgbm": y + np.sin(y), "net": y + 1.1 * np.cos(y), "xgboost": y + np.sin(3 * y)}
+    for name, value in {"net": 200, "lgbm": 100, "xgb": 300}.items():
+        pd.DataFrame({"row": [0], "p": [value]}).to_csv(f"{name}.csv", index=False)
+    oof = {name: pd.DataFrame({"row": range(50), "p": each}) for name, each in oof.items()}
+    tests, combiner = ["net.csv", "lgbm.csv", "xgb.csv"], Average([0.7, 0.2, 0.1])
+    blend = blend_predictions(oof, pd.Series(y), tests, final_estimator=combiner)
+    assert blend.test_predictions_["prediction"].tolist() == pytest.approx([140])
+
+
+@pytest.mark.parametrize("form", [np.positive, np.negative, np.abs, np.square])
+def test_a_column_of_errors_is_no_candidate(form):
+    y, errors = np.random.default_rng(0).normal(size=(2, 200)) * [[3], [1]]
+    frame = pd.DataFrame({"residual": form(errors), "p": y - errors})
+    blend = blend_predictions({"mine": frame}, y)
+    assert list(blend.weights_) == ["mine"] and 0.8 < blend.estimate_.value < 1.2
+
+
+def test_a_csv_export_with_escaped_labels_and_ids_blends_again(tmp_path):
+    X, y = classes()
+    stack = StackClassifier([("bayes", GaussianNB())]).fit(X, np.array(["+ve", "-ve"])[y])
+    ids = pd.Series([f"=k{row}" for row in range(len(y))], name="fold")
+    with pytest.warns(UserWarning, match="Put an apostrophe before"):
+        stack.export(tmp_path, X[:2], ids=ids, test_ids=ids[:2], format="csv")
+    oof, test, truth = (tmp_path / f"{each}.csv" for each in ("bayes.oof", "bayes.test", "folds"))
+    predicted = blend_predictions([oof], truth, [test]).test_predictions_
+    assert list(predicted.index) == ["=k0", "=k1"]
+    assert_array_equal(predicted["prediction"], stack.predict(X[:2]))

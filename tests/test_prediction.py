@@ -8,13 +8,14 @@ import pytest
 from helpers import classes, shop, values
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from outfold import AutoStackRegressor, Average, StackRegressor
 from outfold.columns.schema import learn_schema
 from outfold.combiners.pool import Pool
 from outfold.combiners.trimming import Imitation, Price
 from outfold.estimators import latency
+from outfold.execution.cores import one_blas_thread
 from outfold.folds import refit_fold
 from outfold.learners import tree_text
 from outfold.learners.boosting import Boosting
@@ -222,3 +223,17 @@ def test_trees_with_no_split_give_their_constant_in_a_batch():
     data = Dataset(learn_schema(pd.DataFrame({"x": np.arange(500) % 2}))[1], Target(np.ones(500)))
     model = Boosting(most_rounds=3).fit(data, refit_fold(np.arange(500)), Allowance()).model
     assert_allclose(model.predict(data.features), np.ones((500, 1)))
+
+
+def test_blas_is_restored_by_whichever_thread_ends_last():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    first, last = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(last.__enter__).result()
+        first.__exit__(None, None, None)
+        assert threads() == {1}
+        other.submit(last.__exit__, None, None, None).result()
+        assert threads() == {2}

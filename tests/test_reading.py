@@ -399,3 +399,25 @@ def test_numbers_parsed_on_the_way_are_those_of_a_small_file(tmp_path, monkeypat
     monkeypatch.setattr("outfold.files.decoding._BLOCK", 2**13)
     monkeypatch.setattr("outfold.files.gathering._FEWEST_ROWS", 1)
     pd.testing.assert_frame_equal(read(), whole)
+
+
+def test_half_of_an_emoji_in_json_costs_only_itself(read):
+    assert read('{"note": "ok \\ud83d", "n": 1}\n{"note": "é", "n": 2}\n')["note"].tolist() == [
+        "ok ?",
+        "é",
+    ]
+
+
+def test_a_zip_that_python_cannot_unpack_says_what_to_do(read):
+    content = zipped(CLEAN)
+    at = content.rindex(b"PK\x01\x02") + 10  # its method, which becomes Deflate64
+    with pytest.raises(ValueError, match="Unpack the table first"):
+        read(content[:at] + b"\x09" + content[at + 1 :])
+
+
+def test_the_encoding_is_found_where_plain_ascii_ends(read, monkeypatch):
+    monkeypatch.setattr(decoding, "_BLOCK", 1000)
+    towns = ["Paris"] * 900 + ["Besançon", "Orléans", "Nîmes"] * 20
+    text = "town,n\n" + "".join(f"{town},1\n" for town in towns)
+    for encoding in ("utf-8", "cp1252"):
+        assert read(text.encode(encoding))["town"].tolist() == towns

@@ -364,3 +364,24 @@ def test_pruning_leaves_the_users_own_files_and_runs_on_other_folds_apart(store)
     Store(store).prune(older_than_days=0)
 
     assert sorted(each.name for each in store.glob("*/*")) == ["best.fit", "best.model"]
+
+
+SETTINGS = {"alpha": 1}
+
+
+class Configured(Ridge):
+    def fit(self, X, y):
+        SETTINGS["fit_intercept"] = True
+        self.model_ = Ridge(**SETTINGS).fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.model_.predict(X)
+
+
+def test_a_setting_that_the_code_also_writes_to_is_part_of_the_key(store, monkeypatch):
+    X, y = values()
+    model = StackRegressor([("own", Configured())], cv=KFold(3), store=store).fit(X, y)
+    monkeypatch.setitem(SETTINGS, "alpha", 1e4)
+    expected = cross_val_predict(Ridge(1e4), X, y, cv=KFold(3))
+    assert_allclose(model.fit(X, y).oof_predictions_["own"], expected)

@@ -15,6 +15,7 @@ from outfold.arrays import Array, count_rows
 from outfold.assessment.sampling import Sampling
 from outfold.columns.containers import column_of, stack_rows, with_column_from
 from outfold.columns.frames import as_frame
+from outfold.columns.kinds import infer_kind
 from outfold.metrics.contract import Metric
 from outfold.target import Target
 
@@ -68,7 +69,7 @@ class Probe:
 
     def explain(self, seconds: float = math.inf) -> Explanation:
         """With `seconds`, on fewer rows and columns if the members are slow."""
-        self.predict(self._head(2))  # the first call may parse the models
+        self.predict(self._head(_FEWEST_ROWS))  # the first call may parse the models
         start = time.perf_counter()
         usual = self.predict(self.X if math.isinf(seconds) else self._head(2 * _FEWEST_ROWS))
         affordable = seconds / (time.perf_counter() - start) * len(usual)
@@ -153,6 +154,8 @@ def _grid(column: pd.Series) -> tuple[list[int], list[Any]]:
     """Rows that hold typical values of a column, and those values. Free text has none."""
     known = column.reset_index(drop=True).dropna()
     if known.dtype.kind not in "iufM":
+        if infer_kind(known) == "text":
+            return [], []
         names = known.astype(str)
         counts = names.value_counts()
         common = counts.index[counts > 1][:_N_POINTS].tolist()

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from outfold.arrays import Array, sample_rows
+from outfold.columns.identifiers import COUNTS_ROWS
 from outfold.columns.schema import Schema
 from outfold.columns.table import Table
 from outfold.figures import some_of
@@ -16,6 +17,14 @@ _FEWEST_IN_SMALLER_CLASS = 10
 _MOST_UNEXPLAINED = 0.04
 _LEAST_AUTOCORRELATION = 0.3
 _FEWEST_DATES = 10
+
+
+def ignored_counters(schema: Schema) -> list[str]:
+    counters = [repr(name) for name, why in schema.reasons.items() if why == COUNTS_ROWS]
+    advice = (
+        "whose values only count the rows. If that is a real quantity, give its kind as 'number'."
+    )
+    return [f"Ignored {some_of(counters, 5)}, {advice}"] if counters else []
 
 
 def giveaways(schema: Schema, table: Table, target: Target) -> list[str]:

@@ -27,7 +27,7 @@ def find_in_fold(table: OutOfFold, tests: Mapping[str, Array]) -> dict[str, bool
     ranked = sorted(errors, key=errors.__getitem__)
     if len(ranked) == 1:
         is_perfect = errors[ranked[0]] < _NEARLY_PERFECT * _distance(truth, table.target.baseline())
-        return dict.fromkeys(ranked[:is_perfect], False)
+        return {ranked[0]: False} if is_perfect else {}
     gaps = [
         at
         for at in range(1, len(ranked) // 2 + 1)

@@ -16,6 +16,7 @@ from outfold.cli.showing import describe, print_summary
 from outfold.cli.terminal import inert, say
 from outfold.columns.kinds import Levels, infer_kind
 from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor
+from outfold.estimators.exporting import may_replace
 from outfold.figures import some_of
 from outfold.files.formats import ATTRIBUTE, Options, Reading, match_names
 from outfold.files.frames import find_name
@@ -53,9 +54,14 @@ class FitJob:
 
 def fit_file(job: FitJob) -> None:
     recipe_path = job.settings.get("from_recipe")
-    check_output(job.out, *filter(None, [job.file, job.validation, job.test, recipe_path]))
+    unlabelled = job.export.unlabelled if job.export else None
+    inputs = [*filter(None, [job.file, job.validation, job.test, recipe_path, unlabelled])]
+    check_output(job.out, *inputs)
     if job.export is not None:
         check_folder(job.export.folder)
+        for path in (*inputs, job.out):
+            if may_replace(job.export.folder, job.export.format, path):
+                raise ValueError(f"--export could overwrite {path}. Choose another folder.")
     recipe = None if recipe_path is None else Recipe.read(recipe_path)
     X, y, classify, reading = _read_training(job, recipe)
     settings = _with_column_names(job.settings, job.options, reading)

@@ -17,11 +17,16 @@ from outfold.cli.terminal import inert, say
 from outfold.estimators.base import Classifier
 from outfold.estimators.loading import load
 from outfold.estimators.saved import Saved
-from outfold.figures import some_of
 from outfold.files.formats import Options, match_names
 from outfold.files.frames import find_name
 from outfold.files.later import read_later
-from outfold.files.writing import check_format, prediction_frame, write_csv, write_table
+from outfold.files.writing import (
+    check_format,
+    describe_escapes,
+    prediction_frame,
+    write_csv,
+    write_table,
+)
 
 
 @dataclass
@@ -64,8 +69,7 @@ def report_written(out: Path | None, count: int, escaped: list[str]) -> None:
     if out is not None:
         say(f"Wrote {count:,} predictions to {out}.")
     if escaped:
-        named = some_of([repr(text[:40]) for text in escaped])
-        say(f"Put an apostrophe before {named} to keep it text; --exact leaves it out.")
+        say(f"{describe_escapes(escaped)}; --exact leaves it out.")
 
 
 def _batches(

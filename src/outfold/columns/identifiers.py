@@ -10,7 +10,8 @@ COUNTS_ROWS = "it only counts the rows"
 _FEWEST_ROWS_IF_NAMED = 10
 _FEWEST_ROWS = 50
 _LOOSEST_COUNTER = 2  # its range over its rows, so that a counter is still known after a split
-_IDENTIFIER_WORDS = {"id", "index", "idx", "key", "no", "nr", "row", "serial", "uid", "unnamed"}
+_IDENTIFIER_WORDS = {"id", "idx", "serial", "uid", "unnamed"}
+_DOUBTFUL_WORDS = {"index", "key", "no", "nr", "row"}  # a price index is a quantity
 # A counter with one of these names is a real quantity.
 _TIME_WORDS = re.compile(r"t|(age|date|day|hour|minute|month|period|quarter|step|time|week|year)s?")
 
@@ -31,6 +32,8 @@ def find_identifiers(block: Array, names: list[str]) -> dict[str, str]:
             )
             is_time = any(map(_TIME_WORDS.fullmatch, words))
             is_named = bool(words) and (words[-1] in _IDENTIFIER_WORDS or words[0] == "id")
+            if words and words[-1] in _DOUBTFUL_WORDS:
+                is_named |= len(words) == 1 or bool(is_counter)
             if is_named or (is_counter and not is_time):
                 found[names[position]] = "it identifies rows" if is_named else COUNTS_ROWS
     return found

@@ -16,6 +16,7 @@ _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 _TRUTH = {"True": 1, "true": 1, "TRUE": 1, "False": 0, "false": 0, "FALSE": 0}
 _MISSING_LEVEL = ""
 _N_COMMON = 10
+_SHARE_THAT_IDENTIFIES, _FEWEST_THAT_IDENTIFY = 0.9, 20
 _SECONDS_PER_DAY = 86400
 _FEWEST_WORDS_IN_TEXT = 3
 _NUMBER_CELLS = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_}
@@ -117,7 +118,10 @@ def _check_all_read(cells: pd.Series, read: pd.Series, expected: str) -> pd.Seri
 
 @dataclass
 class Levels:
-    """Levels, commonest first. Missing is a level, and an unseen one gets the next code."""
+    """Levels, commonest first. Missing is a level, and an unseen one gets the next code.
+
+    Where nearly every value occurs once, as e-mail addresses do, those count as unseen.
+    """
 
     names: list[str]
     n_repeated: int
@@ -126,14 +130,13 @@ class Levels:
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
-        codes, names = _factorize(column)
-        counts = pd.Series(np.bincount(codes, minlength=len(names))).groupby(names).sum()
-        counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
-        shares = (counts.iloc[:_N_COMMON] / len(column)).tolist()
+        counts = count_levels(column)
         n_repeated = int((counts > 1).sum())
-        return cls(
-            counts.index.tolist(), n_repeated, shares, (len(counts) - n_repeated) / len(column)
-        )
+        n_single, n_filled = len(counts) - n_repeated, len(column) - counts.get(_MISSING_LEVEL, 0)
+        if n_single >= max(_SHARE_THAT_IDENTIFIES * n_filled, _FEWEST_THAT_IDENTIFY):
+            counts = counts.iloc[:n_repeated]
+        shares = (counts.iloc[:_N_COMMON] / len(column)).tolist()
+        return cls(counts.index.tolist(), n_repeated, shares, n_single / len(column))
 
     @cached_property
     def _code_of(self) -> dict[str, int]:
@@ -151,6 +154,13 @@ class Levels:
         codes, names = _factorize(column)
         unseen = len(self.names)
         return np.array([self._code_of.get(name, unseen) for name in names], np.int32)[codes]
+
+
+def count_levels(column: pd.Series) -> pd.Series:
+    """The rows of each level, commonest first."""
+    codes, names = _factorize(column)
+    counts = pd.Series(np.bincount(codes, minlength=len(names))).groupby(names).sum()
+    return counts[counts > 0].sort_values(ascending=False, kind="stable")
 
 
 def _factorize(column: pd.Series) -> tuple[Array, Array]:

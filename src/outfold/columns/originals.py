@@ -10,7 +10,7 @@ from scipy import sparse
 
 from outfold.arrays import Array
 from outfold.columns.frames import as_frame, column_names, has_names
-from outfold.columns.kinds import Levels, infer_kind, is_number_dtype
+from outfold.columns.kinds import count_levels, infer_kind, is_number_dtype
 
 _N_CHECK_ROWS = 8
 _FEWEST_TIMES_SEEN = 5  # a rarer word could name someone
@@ -25,7 +25,7 @@ class Originals:
     names: list[Any]
     dtypes: list[str]
     kinds: list[str]
-    levels: dict[str, list[str]]  # those that repeat
+    levels: dict[str, list[str]]  # the common ones
 
     @classmethod
     def of(cls, X: Any) -> Self:
@@ -38,10 +38,8 @@ class Originals:
             for at, dtype in enumerate(dtypes)
         ]
         words = [at for at, kind in enumerate(kinds) if kind == "category"]
-        found = {names[at]: Levels.of(frame.iloc[:, at]) for at in words}
-        levels = {
-            name: each.names[: each.n_repeated] for name, each in found.items() if each.n_repeated
-        }
+        found = {names[at]: _common_levels(frame.iloc[:, at]) for at in words}
+        levels = {name: each for name, each in found.items() if each}
         labels = [each if isinstance(each, int) else str(each) for each in frame.columns.tolist()]
         return cls("frame", len(kinds), labels, list(map(str, dtypes)), kinds, levels)
 
@@ -96,6 +94,11 @@ def _kind_of_values(column: pd.Series) -> str:
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = pd.Series(column.cat.categories)
     return "category" if column.dtype.kind == "c" else infer_kind(column)
+
+
+def _common_levels(column: pd.Series) -> list[str]:
+    counts = count_levels(column)
+    return list(counts.index[counts >= _FEWEST_TIMES_SEEN].tolist())
 
 
 def _typical(column: pd.Series, kind: str, shares: Array) -> list[Any]:

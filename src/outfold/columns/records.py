@@ -1,12 +1,16 @@
 """Telling records apart: copies within a table, and rows that were trained on."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from outfold.arrays import Array, sample_rows
+from outfold.columns.frames import as_frame
+from outfold.columns.kinds import infer_kind
+from outfold.columns.schema import learn_schema
 from outfold.columns.table import Table
 
 _CELLS_AT_ONCE = 1_000_000
@@ -61,7 +65,15 @@ def find_copies(table: Table) -> Array | None:
         return None
     firsts, rows = np.unique(records, return_index=True)[1], np.arange(len(table))
     groups = np.where(_are_unlikely_to_recur(table.take(firsts))[records], firsts[records], rows)
-    return groups if np.count_nonzero(groups != rows) >= fewest else None
+    return pd.factorize(groups)[0] if np.count_nonzero(groups != rows) >= fewest else None
+
+
+def describe_copies(groups: Array) -> str:
+    return (
+        f"{len(groups) - len(np.unique(groups)):,} of {len(groups):,} rows are copies of other "
+        "rows. Each record's copies are kept in one fold, so the estimate is for records that are "
+        "new."
+    )
 
 
 @dataclass(frozen=True)
@@ -93,3 +105,20 @@ class Fingerprints:
             f"{'About ' if self.share < 1 else ''}{count:,} of these {n_rows:,} rows were used in "
             "training, so their scores are too good. Score rows that the model has never seen."
         )
+
+
+def tables_to_compare(X: Any, *others: Any) -> list[Table]:
+    """Any estimator's input, encoded only to tell its rows apart. Empty if it is no dense table."""
+    try:
+        frames = [
+            as_frame(pd.DataFrame(each) if np.ndim(each) == 1 else each) for each in (X, *others)
+        ]
+        if any(map(sparse.issparse, frames)):
+            return []
+        first = frames[0]
+        kinds = {str(k): infer_kind(first[k]) for k in first.select_dtypes(exclude="number")}
+        words = {name: "category" for name, kind in kinds.items() if kind == "text"}
+        schema, table = learn_schema(first, given=words)
+        return [table, *(schema.encode(each, by_name=False) for each in frames[1:])]
+    except (ValueError, TypeError):
+        return []

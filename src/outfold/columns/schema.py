@@ -188,9 +188,9 @@ def _describe(frame: pd.DataFrame, most_characters: float, given: Mapping[str, s
             texts[names[position]] = terms
     for position in by_kind["category"]:
         levels = kinds.Levels.of(frame.iloc[:, position])
-        if len(levels.names) > 1 and levels.n_repeated:
+        if levels.n_repeated and (len(levels.names) > 1 or levels.single_share):
             categories[names[position]] = levels
-        elif len(levels.names) > 1:
+        elif levels.single_share and len(frame) > 1:
             reasons[names[position]] = "no value repeats, as in an identifier"
 
     block = _number_block(frame, by_kind["number"])

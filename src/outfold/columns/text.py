@@ -52,7 +52,7 @@ class Terms:
         return cls(vectorizer.get_feature_names_out().tolist(), idf.astype(np.float32), length)
 
     def __post_init__(self) -> None:
-        self._vectorizer = _vectorizer(vocabulary=self.words).fit([])
+        self._vectorizer = _vectorizer(vocabulary=self.words)
 
     def encode(self, column: pd.Series) -> Any:
         counts = self._vectorizer.transform(_documents(column, self.length))

@@ -10,6 +10,7 @@ from sklearn import config_context
 
 from outfold.arrays import Array
 from outfold.combiners.features import meta_features
+from outfold.execution.tasks import fit_config
 from outfold.folds import refit_fold
 from outfold.learners.contract import Allowance, Dataset
 from outfold.learners.estimator import EstimatorLearner, EstimatorModel
@@ -31,7 +32,7 @@ class MetaModel:
 def fit_meta_learner(learner: EstimatorLearner, table: OutOfFold, rows: Array, X: Any) -> MetaModel:
     classes = table.target.classes
     data = Dataset(meta_features(table.predictions, classes, X), table.target)
-    with config_context(enable_metadata_routing=False):
+    with config_context(**fit_config()):
         model = learner.fit(data, refit_fold(rows, table.ordered), Allowance(threads=None)).model
     assert isinstance(model, EstimatorModel)
     return MetaModel(model, list(table.predictions), classes)

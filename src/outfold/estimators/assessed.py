@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from outfold.arrays import Array, sample_rows
@@ -164,6 +165,11 @@ class Assessed(Ensemble):
         if self._held_out is None:
             raise ValueError("Explanations need a table with columns.")
         (X, rows), twin = self._held_out, self._with_fold_models()
+        if not isinstance(self._combination, Pool):  # a meta-learner can learn these rows by heart
+            usable = self._rows_to_combine()
+            rows = rows[: len(usable) // 2]
+            X = _safe_indexing(X, np.arange(len(rows)))
+            twin._combination = self._combine_on(usable[~np.isin(usable, rows)])
         method = "predict_proba" if self._has_probabilities else "predict"
         target, columns = self._table.target.take(rows), self._used_columns()
         return Probe(

@@ -11,8 +11,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from outfold.arrays import sample_rows
-from outfold.assessment.guards import giveaways, order_in_time
-from outfold.columns.identifiers import COUNTS_ROWS
+from outfold.assessment.guards import giveaways, ignored_counters, order_in_time
 from outfold.columns.records import Fingerprints
 from outfold.columns.table import Table
 from outfold.combiners.fixed import Average, Vote
@@ -227,20 +226,10 @@ class _AutoStack(Searched):
 
     def _guard(self, problem: Problem, table: Table) -> Target:
         """Look for leaks before the search, and return the target with any copies grouped."""
-        is_shuffled = problem.makes_shuffled_folds(self.cv)
-        if is_shuffled and (n_copies := problem.group_copies(table)):
-            self._warn(
-                f"{n_copies:,} of {len(table):,} rows are copies of other rows. Each record's "
-                "copies are kept in one fold, so the estimate is for records that are new."
-            )
+        self._warn(*problem.keep_copies_apart(table, self.cv))
         target = problem.target.take(np.flatnonzero(self._rows))
-        if counters := [name for name, why in self._schema.reasons.items() if why == COUNTS_ROWS]:
-            self._warn(
-                f"Ignored {', '.join(map(repr, counters[:5]))}, whose values only count the rows. "
-                "If that is a real quantity, give its kind as 'number'."
-            )
-        self._warn(*giveaways(self._schema, table, target))
-        if is_shuffled:
+        self._warn(*ignored_counters(self._schema), *giveaways(self._schema, table, target))
+        if problem.makes_shuffled_folds(self.cv):
             self._warn(*order_in_time(self._schema, table, target))
         self._fingerprints = Fingerprints.of(table) if self.keep_rows else Fingerprints.none()
         return target

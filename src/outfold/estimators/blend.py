@@ -1,5 +1,6 @@
 """Hold-out blending."""
 
+import warnings
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -9,6 +10,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array
+from outfold.assessment.in_fold import find_in_fold
 from outfold.estimators.base import Classifier, Regressor
 from outfold.estimators.gate import Gate, audition
 from outfold.estimators.handbuilt import HandBuilt, Learners
@@ -101,6 +103,17 @@ class _Blend(HandBuilt):
             self._add_layer(data, layers[0], [fold])
         else:
             self._fit_through_gate(self.gate, data, layers[0], reserves, fold)
+        self._check_frozen_rows(layers[0] | reserves)
+
+    def _check_frozen_rows(self, learners: Learners) -> None:
+        frozen = [name for name, each in learners.items() if is_frozen(each.estimator)]
+        if frozen and "decision_function" not in self._table.methods.values():
+            for name in find_in_fold(self._table, {}).keys() & frozen:
+                warnings.warn(
+                    f"The errors of {name!r} are suspiciously small. If it was fitted on these "
+                    "rows, the weights and the estimate are wrong: use rows that it never saw.",
+                    stacklevel=4,
+                )
 
     def _fit_through_gate(
         self, gate: Gate, data: Dataset, members: Learners, reserves: Learners, fold: Fold

@@ -27,7 +27,7 @@ def time_predictions(bags: Mapping[str, Bag], sample: Table) -> dict[str, float]
 
 def _time_prediction(bag: Bag, sample: Table) -> float:
     model = bag.models[0]
-    model.predict(sample.take(slice(1)))  # the first call may parse the model
+    model.predict(sample)  # the first call may parse the model
     start = time.perf_counter()
     model.predict(sample)
     return (time.perf_counter() - start) * len(bag.models) * 1e6 / len(sample)

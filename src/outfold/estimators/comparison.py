@@ -9,13 +9,11 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from outfold.arrays import count_rows
-from outfold.columns.frames import as_frame
-from outfold.columns.records import Fingerprints
-from outfold.columns.schema import learn_schema
+from outfold.columns.records import Fingerprints, tables_to_compare
 from outfold.combiners.fixed import Average, Vote
 from outfold.estimators.blend import BlendClassifier, BlendRegressor
 from outfold.estimators.handbuilt import indexable
-from outfold.estimators.members import as_layers
+from outfold.estimators.members import as_layers, without_dropped
 from outfold.estimators.stack import StackClassifier, StackRegressor
 from outfold.execution.batch import run_all
 from outfold.execution.tasks import Task
@@ -50,8 +48,8 @@ def compare(
     an average stands in for the vote. `metric` is accuracy or RMSE by default. The other parameters
     are those of `StackClassifier`, `BlendClassifier` and their `fit`.
     """
-    layers = as_layers(estimators)
-    if len(layers) > 1:
+    layers = list(map(without_dropped, as_layers(estimators)))
+    if len(layers) > 1 or not layers[0]:
         raise ValueError("compare takes one layer of members.")
     classify = is_classifier(layers[0][0][1])
     train = read_target(
@@ -104,12 +102,7 @@ def compare(
 
 
 def _warn_of_overlap(X_train: Any, X_test: Any) -> None:
-    try:
-        frames = [as_frame(pd.DataFrame(X) if np.ndim(X) == 1 else X) for X in (X_train, X_test)]
-        schema, table = learn_schema(frames[0])
-        test = schema.encode(frames[1], by_name=False)
-    except (ValueError, TypeError):  # members may take input that is no table
-        return
-    fingerprints = Fingerprints.of(table)
-    if count := fingerprints.count_in(test):
-        warnings.warn(fingerprints.describe(count, len(test)), stacklevel=3)
+    if tables := tables_to_compare(X_train, X_test):
+        fingerprints = Fingerprints.of(tables[0])
+        if count := fingerprints.count_in(tables[1]):
+            warnings.warn(fingerprints.describe(count, len(tables[1])), stacklevel=3)

@@ -134,7 +134,7 @@ class Deployed(Saved):
                 return predict(table, method)
         # Users' estimators may not be thread-safe.
         cores = 1 if self._own_models() else count_cores(self.n_jobs)
-        predict(table.take(slice(1)), method)  # so that only one thread parses the models
+        self._quick_bags()  # so that only one thread merges them
         size = math.ceil(len(table) / cores / math.ceil(len(table) / cores / _ROWS_AT_ONCE))
         parts = [table.take(slice(at, at + size)) for at in range(0, len(table), size)]
         with one_blas_thread(), ThreadPoolExecutor(cores) as threads:

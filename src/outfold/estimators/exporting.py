@@ -1,7 +1,9 @@
 """Writing folds, out-of-fold predictions and test predictions, with row ids, for other tools."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,11 @@ import pandas as pd
 from outfold.arrays import Array, count_rows
 from outfold.columns.frames import near_match
 from outfold.estimators.assessed import Assessed
-from outfold.files.writing import prediction_frame, write_table
+from outfold.files.writing import describe_escapes, prediction_frame, write_table
 from outfold.folds import Fold
 from outfold.oof import OutOfFold
+
+_NO_NAME_FOR_IDS = (None, "", "fold", "prediction", "weight", "group")
 
 
 @dataclass(frozen=True)
@@ -95,8 +99,9 @@ class Exporting(Assessed):
                 )
         Path(folder).mkdir(parents=True, exist_ok=True)
         paths = list(map(path_of, frames))
-        for path, frame in zip(paths, frames.values(), strict=True):
-            write_table([frame], path)
+        written = map(write_table, ([each] for each in frames.values()), paths)
+        if escaped := list(dict.fromkeys(chain.from_iterable(written))):
+            warnings.warn(f"{describe_escapes(escaped)}. Parquet needs none.", stacklevel=2)
         return paths
 
     def _exported_names(self, table: OutOfFold, names: Sequence[str] | None) -> list[str]:
@@ -114,10 +119,18 @@ class Exporting(Assessed):
         return names
 
 
+def may_replace(folder: Path, format: str, path: Path) -> bool:
+    """Whether an export could write a file of this name, whatever its members are called."""
+    is_so_named = path.name == f"folds.{format}" or path.name.endswith(
+        (f".oof.{format}", f".test.{format}")
+    )
+    return is_so_named and path.resolve().parent == folder.resolve()
+
+
 def _ids(given: Any, index: Any, n_rows: int, argument: str) -> pd.Series:
     source = given if given is not None else range(n_rows) if index is None else index
     name = getattr(source, "name", None)
-    ids = pd.Series(np.asarray(source), name="row" if name in (None, "") else str(name))
+    ids = pd.Series(np.asarray(source), name="row" if name in _NO_NAME_FOR_IDS else str(name))
     if len(ids) != n_rows:
         raise ValueError(f"{argument} has {len(ids):,} values for {n_rows:,} rows.")
     if ids.duplicated().any() or ids.isna().any():

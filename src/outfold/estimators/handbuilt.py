@@ -1,6 +1,7 @@
 """What stacks and blends of the user's own estimators share."""
 
 import sys
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from outfold.arrays import Array, count_rows
 from outfold.columns.frames import as_frame, has_names, records_as_frame
 from outfold.columns.originals import Originals
+from outfold.columns.records import describe_copies, find_copies, tables_to_compare
 from outfold.combiners.features import meta_features
 from outfold.combiners.meta_learner import default_meta_learner
 from outfold.combiners.nonnegative import NonNegative
@@ -60,6 +62,9 @@ class HandBuilt(Saved):
         """Call `_add_layer` once per layer."""
         raise NotImplementedError
 
+    def _splits_at_random(self) -> bool:
+        return True
+
     def _reserves(self) -> members.Layer:
         return []
 
@@ -90,6 +95,8 @@ class HandBuilt(Saved):
         )
         self._begin_fit(target, X.index if isinstance(X, pd.DataFrame | pd.Series) else None, X, y)
         validate_data(self, X, skip_check_array=True)
+        if target.groups is None and self._splits_at_random():
+            target = _with_copies_grouped(X, target)
         *layers, reserves = self._make_learners(target, fit_params)
         is_table = len(getattr(X, "shape", ())) == 2
         self._originals, self._is_whole = Originals.of(X) if is_table else None, True
@@ -124,8 +131,7 @@ class HandBuilt(Saved):
                     method=self.stack_method,
                     fit_params=routed[name],
                 )
-                for name, estimator in group
-                if not (isinstance(estimator, str) and estimator == "drop")
+                for name, estimator in members.without_dropped(group)
             }
             for group in groups
         ]
@@ -272,7 +278,7 @@ class HandBuilt(Saved):
     def _held_data(self) -> list[str]:
         names = some_of([name for layer in self._layer_names() for name in layer])
         levels = list(self._originals.levels) if self._originals else []
-        repeated = [f"the levels that repeat: {some_of(levels)}"] if levels else []
+        repeated = [f"the common levels: {some_of(levels)}"] if levels else []
         return [exposure.ALWAYS, *repeated, f"{exposure.IN_ESTIMATORS}: {names}"]
 
     def _column_notes(self) -> list[list[str]]:
@@ -350,6 +356,13 @@ class HandBuilt(Saved):
         for tag in ("positive_only", "pairwise"):
             setattr(tags.input_tags, tag, any(getattr(each, tag) for each in inputs))
         return tags
+
+
+def _with_copies_grouped(X: Any, target: Target) -> Target:
+    copies = next(map(find_copies, tables_to_compare(X)), None)
+    if copies is not None:
+        warnings.warn(describe_copies(copies), stacklevel=3)
+    return replace(target, groups=copies)
 
 
 def _estimators_of(bags: Mapping[str, Any]) -> dict[str, list[Any]]:

@@ -25,6 +25,10 @@ def as_layers(estimators: Any, parameter: str = "estimators") -> list[Layer]:
     )
 
 
+def without_dropped(layer: Layer) -> Layer:
+    return [(name, each) for name, each in layer if not (isinstance(each, str) and each == "drop")]
+
+
 def check_names(names: list[str], reserved: Any) -> None:
     for name in names:
         if names.count(name) > 1:

@@ -190,12 +190,13 @@ def _read_tests(
     """Files are paired by their names where those match, and otherwise in order."""
     given = by_name(test)
     pairs = pair_up(found, given)
-    if len(given) != len(found) or (pairs is None and isinstance(test, Mapping)):
+    if len(given) != len(found) or (len(pairs) < len(found) and isinstance(test, Mapping)):
         raise ValueError(
             f"The test predictions are of {some_of(list(given))}, but the out-of-fold ones are "
             f"of {some_of(list(found))}. Give one for each."
         )
-    tests = {name: given[(pairs or dict(zip(found, given, strict=True)))[name]] for name in found}
+    others = (each for each in given if each not in pairs.values())
+    tests = {name: given[pairs.get(name) or next(others)] for name in found}
     tables = (Given.read(each, repr(name)) for name, each in tests.items())
     first = next(tables)
     first = next((each for each in chain([first], tables) if not each.is_array), first)
@@ -204,7 +205,7 @@ def _read_tests(
     outputs: dict[str, Array] = {}
     for name, each in _read_all(tests, id_column, ids, first.where, target, notes).items():
         columns = pair_up(found[name].outputs, each.outputs)
-        if columns is None:
+        if not len(columns) == len(found[name].outputs) == len(each.outputs):
             raise ValueError(
                 f"The test table of {name!r} holds {some_of(list(each.outputs))}, but its "
                 f"out-of-fold one holds {some_of(list(found[name].outputs))}. Name them alike."

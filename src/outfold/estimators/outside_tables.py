@@ -1,6 +1,7 @@
 """The tables that `blend_predictions` is given: naming them, and finding their ids."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -16,6 +17,7 @@ from outfold.files.formats import Options, loose_name, match_names
 from outfold.files.frames import find_name
 from outfold.files.predictions import is_counter, is_whole
 from outfold.files.reading import read_first
+from outfold.files.writing import unescaped
 
 _KIND_OF_FILE = re.compile(r"(?i)^oof[._-]|[._-]oof$")
 _NO_PART_OF_A_NAME = {
@@ -45,19 +47,19 @@ def by_name(sources: Any) -> dict[str, Any]:
     return dict(zip(names, paths, strict=True))
 
 
-def pair_up(ours: Collection[str], theirs: Collection[str]) -> dict[str, str] | None:
-    """For each of our names, the one of theirs that has the same telling words, if all have one."""
+def pair_up(ours: Collection[str], theirs: Collection[str]) -> dict[str, str]:
+    """For each of our names, any one of theirs that is the same or has the same telling words."""
 
     def telling(names: Collection[str]) -> dict[tuple[str, ...], str]:
         words = {name: re.findall(r"[^\W_]+", name.lower()) for name in names}
         shared = _NO_PART_OF_A_NAME | set.intersection(*map(set, words.values()))
-        return {tuple(w for w in each if w not in shared): name for name, each in words.items()}
+        keys = {name: tuple(w for w in each if w not in shared) for name, each in words.items()}
+        counts = Counter(keys.values())
+        return {key: name for name, key in keys.items() if counts[key] == 1}
 
-    if set(ours) == set(theirs):
-        return {name: name for name in ours}
-    left, right = telling(ours), telling(theirs)
-    is_paired = left.keys() == right.keys() and len(left) == len(ours) == len(theirs)
-    return {name: right[words] for words, name in left.items()} if is_paired else None
+    same = {name: name for name in ours if name in theirs}
+    right = {words: name for words, name in telling(theirs).items() if name not in same}
+    return {name: right[words] for words, name in telling(ours).items() if words in right} | same
 
 
 def _is_file(source: Any) -> bool:
@@ -77,7 +79,7 @@ class Given:
     def read(cls, source: Any, name: str, keep_case: bool = True) -> Self:
         notes: list[str] = []
         if _is_file(source):
-            frame = read_first(Path(source), Options(keep_case=keep_case), None, notes)
+            frame = unescaped(read_first(Path(source), Options(keep_case=keep_case), None, notes))
             return cls(source, str(source), frame, [f"In {source}: {note}" for note in notes])
         is_flat = not isinstance(source, Mapping) and np.ndim(source) == 1
         frame = pd.Series(source).to_frame() if is_flat else as_frame(source)

@@ -15,7 +15,7 @@ from outfold.arrays import Array, count_rows
 from outfold.columns import kinds
 from outfold.columns.containers import own_columns
 from outfold.columns.frames import as_frame, column_names, has_names, near_match
-from outfold.columns.records import find_copies
+from outfold.columns.records import describe_copies, find_copies
 from outfold.columns.schema import KINDS, Schema, learn_schema
 from outfold.columns.table import Table
 from outfold.folds import Fold, forward_folds, make_folds
@@ -92,6 +92,7 @@ class Problem:
             )
         if validation is not None:
             self._add_validation(validation, groups, classify)
+        self._validating = np.arange(self._n_training, len(self.target))
 
     @property
     def has_validation(self) -> bool:
@@ -174,15 +175,24 @@ class Problem:
         has_columns = self._roles.fold_column is not None or self._roles.time_column is not None
         return is_ours and not has_columns and not self.has_validation
 
-    def group_copies(self, table: Table) -> int:
-        """Keep each record's copies together, unless there are groups. Returns their number."""
-        copies = find_copies(table) if self.target.groups is None else None
+    def keep_copies_apart(self, table: Table, cv: Any) -> list[str]:
+        """So that no record is scored by a model of its own copy. Says what that took."""
+        is_free = self.makes_shuffled_folds(cv) and self.target.groups is None
+        copies = find_copies(table) if is_free or self.has_validation else None
         if copies is None:
-            return 0
-        groups = np.zeros(len(self.target), int)  # a row without weight is in no fold
-        groups[self.target.present] = pd.factorize(copies)[0]
-        self.target = replace(self.target, groups=groups)
-        return len(copies) - int(groups.max()) - 1
+            return []
+        groups = np.full(len(self.target), -1)
+        groups[self.target.present] = copies
+        if is_free:  # a row without weight is in no fold
+            self.target = replace(self.target, groups=np.maximum(groups, 0))
+            return [describe_copies(copies)]
+        training, given = np.split(groups, [self._n_training])
+        is_seen = np.isin(given, training[training >= 0])
+        self._validating = self._validating[~is_seen]
+        seen = f"{is_seen.sum():,} of {len(given):,} validation rows are copies of training rows"
+        if not (given[~is_seen] >= 0).any():
+            raise ValueError(f"{seen}. Validate on other rows.")
+        return [f"{seen}, and are left out."] if is_seen.any() else []
 
     def held_out_rows(self, rows: Array) -> Any:
         """As the user gave them, from their positions among the rows that have weight."""
@@ -205,7 +215,7 @@ class Problem:
                 f"Both {chosen[0]} and {chosen[1]} say how to split the rows. Give one."
             )
         if self.has_validation:
-            fold = Fold(np.arange(self._n_training), np.arange(self._n_training, len(target)))
+            fold = Fold(np.arange(self._n_training), self._validating)
             groups = target.groups
             if groups is not None and np.isin(groups[fold.held_out], groups[fold.train]).any():
                 raise ValueError("The validation table shares groups with the training rows.")

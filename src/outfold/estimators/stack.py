@@ -1,5 +1,6 @@
 """Out-of-fold stacking."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,9 @@ class _Stack(TransformerMixin, HandBuilt):
         self.client = client
         self.random_state = random_state
         self.verbose = verbose
+
+    def _splits_at_random(self) -> bool:
+        return self.cv is None or isinstance(self.cv, Integral)
 
     def _fit_members(self, data: Dataset, layers: list[Learners], reserves: Learners) -> None:
         if self.refit not in ("auto", True, False):

@@ -9,19 +9,21 @@ import uuid
 import warnings
 import weakref
 from collections import Counter
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import cloudpickle
 import distributed
-import sklearn
 
 from outfold.execution import on_cluster
 from outfold.execution.roster import Roster, connect, in_background
-from outfold.execution.tasks import Agenda, Outcome, Task, fit_again
+from outfold.execution.tasks import Agenda, Outcome, Task, fit_again, fit_config
 from outfold.learners.contract import Dataset, Deferred, FoldFit, Model
 
 _POLL_SECONDS = 0.01
+_SECONDS_FOR_THE_TABLE = 60
 _SECONDS_TO_WAIT_FOR_ALL = 0.3  # workers; a fit that hangs can keep one from answering
 
 
@@ -34,6 +36,7 @@ class _Running:
     started: float
     had_table: bool  # every worker should have had it when this was started
     is_abandoned: bool = False
+    answer: Any = None  # the fit and its seconds, or an exception
 
 
 class ClusterExecutor:
@@ -57,7 +60,8 @@ class ClusterExecutor:
         self._held: list[weakref.ref[_OnWorker]] = []
         self._again: list[Task] = []
         self._done: queue.SimpleQueue[_Running] = queue.SimpleQueue()
-        config = sklearn.get_config() | {"enable_metadata_routing": False}
+        config = fit_config()
+        self._table_due = math.inf
         self._sending = in_background(lambda: self._send_table(config))
         try:
             with contextlib.suppress(TimeoutError, OSError):  # a worker is busy, or has died
@@ -80,8 +84,12 @@ class ClusterExecutor:
 
     def _send_table(self, config: dict[str, Any]) -> None:
         plugin, self._content = on_cluster.HeldData(self._content, config), b""
-        self._client.register_plugin(on_cluster.Janitor(self._client.id, self._name), self._name)
-        self._client.register_plugin(plugin, self._name)
+        try:
+            janitor = on_cluster.Janitor(self._client.id, self._name)
+            self._client.register_plugin(janitor, self._name)
+            self._client.register_plugin(plugin, self._name)
+        finally:  # it fails as soon as one worker dies, while the others may still be receiving
+            self._table_due = time.perf_counter() + _SECONDS_FOR_THE_TABLE
 
     def _remove_table(self) -> None:
         self._sending.exception()
@@ -109,14 +117,22 @@ class ClusterExecutor:
         for worker, slots in self._roster.slots.items():
             tasks = [each.task for each in self._running if each.worker == worker]
             while len(tasks) < slots + (slots and _may_queue(tasks)):
-                has_process = not any(task.needs_process for task in tasks)
-                task = self._again.pop() if self._again else self._agenda.next_task(has_process)
+                # A fit that waits on the worker must not be on a clock, nor behind another's lock.
+                has_process = len(tasks) < slots and not any(each.needs_process for each in tasks)
+                task = self._next_task(has_process)
                 if task is None:
                     if has_process:
                         return
                     break
                 self._submit(task, worker)
                 tasks.append(task)
+
+    def _next_task(self, has_process: bool) -> Task | None:
+        for task in self._again:
+            if has_process or not task.needs_process:
+                self._again.remove(task)
+                return task
+        return self._agenda.next_task(has_process)
 
     def _submit(self, task: Task, worker: str) -> None:
         # The place is only a wish, so that Dask does the work again elsewhere if the worker dies.
@@ -126,9 +142,18 @@ class ClusterExecutor:
             arguments = self._name, cloudpickle.dumps(task), self._roster.versions
             whole = self._client.submit(on_cluster.fit, *arguments, **where)
         light = self._client.submit(on_cluster.without_model, whole, priority=1, **where)
-        running = _Running(task, worker, whole, light, time.perf_counter(), self._sending.done())
+        now = time.perf_counter()
+        running = _Running(task, worker, whole, light, now, now > self._table_due)
         self._running.append(running)
-        light.add_done_callback(lambda _: self._done.put(running))
+        light.add_done_callback(lambda _: in_background(partial(self._fetch, running)))
+
+    def _fetch(self, running: _Running) -> None:
+        """On a thread of its own, as a slow link must not hold up the deadline."""
+        try:
+            running.answer = running.light.result()
+        except Exception as error:
+            running.answer = error
+        self._done.put(running)
 
     def _collect(self) -> None:
         with contextlib.suppress(queue.Empty):
@@ -147,7 +172,9 @@ class ClusterExecutor:
         task, seconds = running.task, time.perf_counter() - running.started
         result: FoldFit | Exception
         try:
-            fit, seconds = running.light.result(timeout=1)
+            if isinstance(running.answer, Exception):
+                raise running.answer
+            fit, seconds = running.answer
             model = _OnWorker(running.whole, task, self._data)
             self._held.append(weakref.ref(model))
             result = replace(fit, model=Deferred(model))
@@ -160,13 +187,14 @@ class ClusterExecutor:
                 self._roster.refuse(
                     address, f"The table did not reach the worker at {address}: {cause}."
                 )
-            self._again += [task] * (not running.is_abandoned)
+            if not running.is_abandoned:
+                self._again.append(task)
             running.is_abandoned = True
         except distributed.KilledWorker:
             result = RuntimeError("its process died on every worker that tried it")
         except Exception as error:
             if running.light.status in ("pending", "lost", "finished"):  # its worker has just died
-                self._done.put(running)
+                in_background(partial(self._fetch, running))
                 return
             self._roster.call()  # which raises if the fault is the connection's
             result = error
@@ -177,7 +205,7 @@ class ClusterExecutor:
 
 
 def _may_queue(tasks: list[Task]) -> bool:
-    """A task that waits on the worker hides the trip to it, but must not be on a clock."""
+    """A task that waits on the worker hides the trip to it."""
     return bool(tasks) and all(each.seconds == each.most_seconds == math.inf for each in tasks)
 
 
@@ -191,9 +219,10 @@ class _OnWorker:
 
     def __call__(self) -> Model:
         with contextlib.suppress(Exception):
+            fetch = in_background(self.future.result)  # a timeout of Dask's would start it afresh
             while self.future.status == "finished" and self.future.client.status == "running":
-                with contextlib.suppress(TimeoutError):
-                    return pickle.loads(self.future.result(timeout=1)[2])
+                if wait([fetch], timeout=1).done:
+                    return pickle.loads(fetch.result()[2])
         fit = fit_again(self.task, self.data).result
         assert isinstance(fit, FoldFit)
         return fit.model

@@ -4,12 +4,12 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
 
 import loky
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 
 def count_cores(n_jobs: int | None) -> int:
@@ -30,13 +30,14 @@ class _SharedLimit:
     """BLAS has one setting per process, so the first caller sets it and the last restores it."""
 
     def __init__(self) -> None:
-        self._lock, self._callers, self._limit = threading.Lock(), 0, ExitStack()
+        self._lock, self._callers = threading.Lock(), 0
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._callers:
-                self._limit.enter_context(_blas().limit(limits=1))
+                self._limit = _blas().limit(limits=1)
+                _let_any_thread_set_it()
             self._callers += 1
         try:
             yield
@@ -44,7 +45,14 @@ class _SharedLimit:
             with self._lock:
                 self._callers -= 1
                 if not self._callers:
-                    self._limit.close()
+                    self._limit.restore_original_limits()
+                    _let_any_thread_set_it()
+
+
+def _let_any_thread_set_it() -> None:
+    """From 3.8, threadpoolctl heeds only the thread that last set OpenBLAS, until this."""
+    if hasattr(OpenBLASController, "clear_controlling_thread"):
+        OpenBLASController.clear_controlling_thread()
 
 
 @cache

@@ -14,7 +14,7 @@ from contextlib import nullcontext
 import sklearn
 from threadpoolctl import ThreadpoolController
 
-from outfold.execution.tasks import Agenda, Outcome, Task, perform
+from outfold.execution.tasks import Agenda, Outcome, Task, fit_config, perform
 from outfold.execution.worker import Worker
 from outfold.learners.contract import Dataset, FoldFit
 
@@ -52,8 +52,7 @@ class LocalExecutor:
 
     def run(self, data: Dataset, agenda: Agenda) -> None:
         self._data, self._agenda = data, agenda
-        # Weights are routed by step name, which pipelines refuse while metadata routing is on.
-        self._config = sklearn.get_config() | {"enable_metadata_routing": False}
+        self._config = fit_config()
         self._native = None if self._threads is None else ThreadpoolController()
         with sklearn.config_context(**self._config):
             workers = [
@@ -67,7 +66,7 @@ class LocalExecutor:
             if self._supervise or slot[0] > 0
         ]
         is_orderly = False
-        with self._limit("blas"):
+        with self._limit("blas"), self._limit("openmp"):
             try:
                 for helper in helpers:
                     helper.start()
@@ -117,7 +116,7 @@ class LocalExecutor:
 
     def _serve(self, slot: int, worker: Worker | None) -> None:
         runs_foreign_here = slot == 0 and not (self._supervise and self._processes)
-        # Both settings are per thread.
+        # Both settings are per thread. Only Windows shares OpenMP's, which `run` restores.
         with sklearn.config_context(**self._config), self._limit("openmp"):
             while True:
                 with self._changed:

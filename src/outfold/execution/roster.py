@@ -14,7 +14,7 @@ from outfold.execution import on_cluster
 
 _SECONDS_BETWEEN_CALLS = 0.5
 _SECONDS_TO_CONNECT = 10
-_LONGEST_WITHOUT_WORKERS = 60
+_LONGEST_WITHOUT_WORKERS = _LONGEST_SILENCE = 60
 _USABLE_MEMORY = 0.7  # of its limit, past which a worker starts to spill and pause
 _COPIES_PER_FIT = 3  # of the table
 _clients: dict[str, Any] = {}  # by address; they stay open, as idle candidates' models are theirs
@@ -34,6 +34,7 @@ class Roster:
         self.last_useful = time.perf_counter()
         while not self.call():
             time.sleep(_SECONDS_BETWEEN_CALLS)
+        self._check_room()
         self._check_versions()
 
     def is_due(self) -> bool:
@@ -42,8 +43,7 @@ class Roster:
     def call(self, is_clogged: bool = False) -> bool:
         """Whether there is any worker."""
         try:
-            self._client.nthreads()  # `scheduler_info` hides a lost connection
-            workers = self._client.scheduler_info(n_workers=-1)["workers"]
+            workers = in_background(self._ask_for_workers).result(_LONGEST_SILENCE)
         except (OSError, RuntimeError, AttributeError) as error:
             raise ClusterError("The connection to the Dask scheduler is closed or lost.") from error
         usable = {name: each for name, each in workers.items() if name not in self._refused}
@@ -63,6 +63,19 @@ class Roster:
                 "Start one with dask worker, or restart those that a fit hangs in."
             )
         return bool(usable)
+
+    def _ask_for_workers(self) -> dict[str, Any]:
+        self._client.nthreads()  # `scheduler_info` hides a lost connection
+        return dict(self._client.scheduler_info(n_workers=-1)["workers"])
+
+    def _check_room(self) -> None:
+        """Dask sends the table to every worker, and again to one that it has killed."""
+        for address, worker in self._ask_for_workers().items():
+            if (worker["memory_limit"] or math.inf) * _USABLE_MEMORY < self._n_bytes:
+                raise ClusterError(
+                    f"The table takes {self._n_bytes / 1e6:,.0f} MB, which the worker at {address} "
+                    "cannot hold. Retire it, or raise its --memory-limit."
+                )
 
     def _count_for(self, worker: dict[str, Any]) -> int:
         copies = _USABLE_MEMORY * (worker["memory_limit"] or math.inf) / self._n_bytes

@@ -3,10 +3,10 @@
 import math
 import threading
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
-from sklearn import config_context
+from sklearn import config_context, get_config
 from threadpoolctl import threadpool_limits
 
 from outfold.folds import Fold
@@ -70,9 +70,14 @@ class Memory(Protocol):
     def keep(self, outcome: Outcome) -> None: ...
 
 
+def fit_config() -> dict[str, Any]:
+    """scikit-learn's. Weights go by step name, which pipelines refuse while routing is on."""
+    return dict(get_config(), enable_metadata_routing=False)
+
+
 def fit_again(task: Task, data: Dataset) -> Outcome:
     """Here and now, for a model that was lost."""
-    with threadpool_limits(1), config_context(enable_metadata_routing=False):
+    with threadpool_limits(1), config_context(**fit_config()):
         return Outcome(task, *perform(task, data, 1))
 
 

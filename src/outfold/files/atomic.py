@@ -2,9 +2,10 @@
 
 import errno
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -19,9 +20,13 @@ def replacing(path: Path) -> Iterator[Path]:
     path = path.resolve()
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
+        if path.exists():  # which may be private
+            scratch.touch(0o600)
         yield scratch
         with open(scratch, "rb+") as written:
             os.fsync(written.fileno())
+        with suppress(OSError):  # it is new, or the file system has no modes
+            shutil.copymode(path, scratch)
         os.replace(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)

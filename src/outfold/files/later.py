@@ -50,9 +50,8 @@ def read_later(
     missing = [*reading.missing, *options.missing]
     options = replace(options, missing=missing, keep_case=options.keep_case or reading.keep_case)
     words = [word for each in expected.levels.values() for word in each[:_MOST_WORDS_AS_CLUES]]
-    clues = Clues(
-        [*expected.kinds, *filter(None, [target])], words, reading.has_header and expected.are_named
-    )
+    expects_header = reading.has_header and expected.are_named
+    clues = Clues([*expected.kinds, *filter(None, [target])], words, expects_header, is_later=True)
     kinds = {name: kind for name, kind in expected.kinds.items() if kind != "ignored"}
 
     with open_source(path) as source, open_table(source, options, clues, notes) as opened:

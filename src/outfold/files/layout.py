@@ -147,10 +147,11 @@ def _distinct_names(header: list[str], notes: list[str]) -> list[str]:
 
 
 def records_only(
-    tables: Iterator[pa.Table], layout: Layout, notes: list[str]
+    tables: Iterator[pa.Table], layout: Layout, notes: list[str], notes_gaps: bool
 ) -> Iterator[pa.Table]:
     """Without the rows above the table, blank rows, repeated headers, and totals or notes below."""
     table, skip, others = next(tables), layout.start, []
+    n_gaps = 0
     for following in chain(tables, [None]):
         table, skip = table.slice(min(skip, len(table))), max(skip - len(table), 0)
         is_blank = _rows_equal(table, [""] * table.num_columns)
@@ -158,11 +159,16 @@ def records_only(
         if following is None:
             is_other |= _footer(table, is_blank)
         others += [_row(table, at) for at in np.flatnonzero(is_other)]
+        is_at_end = np.logical_and.accumulate((is_blank | is_other)[::-1])[::-1]
+        is_gap = is_blank & ~(is_at_end & (following is None))
         if table.num_columns == 1:  # there, a blank line between records is a missing cell
-            is_blank = np.logical_and.accumulate(is_blank[::-1])[::-1] & (following is None)
+            is_blank &= ~is_gap
+        n_gaps += int((is_blank & is_gap).sum())
         is_dropped = is_blank | is_other
         yield table.filter(~is_dropped) if is_dropped.any() else table
         table = following
+    if n_gaps and notes_gaps:
+        notes.append(f"Skipped {_count(range(n_gaps))} with every cell blank, among the records.")
     if others:
         examples = ", ".join(repr(_start_of(row)) for row in others[:3])
         notes.append(f"Skipped {_count(others)} of headings, totals or notes: {examples}.")

@@ -43,6 +43,7 @@ class Clues:
     names: Collection[str] = ()
     words: Collection[str] = ()
     expects_header: bool = True
+    is_later: bool = False  # then its rows may be matched to predictions by their order
 
 
 @contextmanager
@@ -89,7 +90,7 @@ def _lay_out(
     if not any(cell.strip() for row in rows for cell in row):
         raise ValueError(f"{source.name} has no table in its first {len(rows)} rows.")
     layout = find_layout(rows, clues.names, options.header, clues.expects_header, notes)
-    records = records_only(chain([first], batches), layout, notes)
+    records = records_only(chain([first], batches), layout, notes, clues.is_later)
     return Opened(source.name, layout.names, records, layout.header is not None)
 
 

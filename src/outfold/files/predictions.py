@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from outfold.target import Target
 _FOLD_NAMES = ("fold", "kfold", "foldid", "cvfold")
 _ROUNDING_OF_A_COPY = 0.005  # of the target's spread
 _ROWS_TO_CHECK = 50_000
+_ROWS_TO_FIND_ERRORS = 2000
 _CLEARLY_BACKWARD = 0.1
 _MOST_ROUNDING = 0.02  # in a row's sum of probabilities
 
@@ -85,6 +87,7 @@ def find_predictions(
     }
     if truth is not None and len(numbers) > 1:
         numbers = {k: each for k, each in numbers.items() if not _is_copy(each, truth)} or numbers
+        numbers = _without_errors(numbers, truth) if truth.width <= 2 else numbers
     if not numbers:
         raise ValueError(f"{name} has no column of numbers, of {some_of(list(map(repr, frame)))}.")
     for label, values in numbers.items():
@@ -106,6 +109,20 @@ def _is_copy(values: Array, truth: Target) -> bool:
     margin = _ROUNDING_OF_A_COPY * truth.spread() if truth.is_regression else 0
     forms = [each for each in (truth.values, truth.labels) if each.dtype.kind in "biuf"]
     return any((np.abs(values - each)[is_known] <= margin).all() for each in forms)
+
+
+def _without_errors(numbers: dict[str, Array], truth: Target) -> dict[str, Array]:
+    """A column of another's errors holds the target. Of two that sum to it, the further goes."""
+    margin = _ROUNDING_OF_A_COPY * (truth.spread() if truth.is_regression else 0.1)
+    heads = np.array([each[:_ROWS_TO_FIND_ERRORS] for each in numbers.values()])
+    errors = heads - truth.values[:_ROWS_TO_FIND_ERRORS]
+    is_kept, is_filled = np.ones(len(heads), dtype=bool), ~np.isnan(heads).all(axis=1)
+    for at in np.argsort(np.nansum(errors**2, axis=1)):
+        if is_kept[at] and (np.abs(own := errors[at]) > 10 * margin).any():
+            for form in (own, -own, np.abs(own), own**2):
+                is_kept &= (np.abs(heads - form) > margin).any(axis=1) | ~is_filled
+            is_kept[at] = True
+    return dict(compress(numbers.items(), is_kept))
 
 
 def _check_direction(name: str, chances: Array, truth: Target) -> None:

@@ -19,14 +19,14 @@ _STARTS_JSON = re.compile(rf"(?:\s*{_REMARK}\n)*" r'\s*(\[\s*)?\{\s*"(?:[^"\\]|\
 
 
 def _as_cell(value: Any) -> str:
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str):  # JSON can hold half of an emoji, which UTF-8 cannot
+        return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() and abs(value) < 1e15 else repr(value)
     if isinstance(value, datetime.timedelta):
         return _as_cell(value.total_seconds())
     if isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False)
+        return _as_cell(json.dumps(value, ensure_ascii=False))
     return "" if value is None else str(value)
 
 

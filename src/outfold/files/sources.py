@@ -20,6 +20,7 @@ _MOST_WORKBOOK_BYTES = 2 * 2**30
 # Real tables pack up to a few hundred times, and only a bomb comes near deflate's 1,032.
 _MOST_PACKING = 700
 _FREELY_PACKED_BYTES = 2**26
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _WORKBOOK_ENTRIES = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -104,9 +105,9 @@ def _recognise(name: str, file: IO[bytes], stack: ExitStack) -> Source:
         file.seek(0)
         return Source(name, file, "workbook")
     files = [each for each in entries if not each.is_dir()]
-    if len(files) != 1 or files[0].flag_bits & 1:
+    if len(files) != 1 or files[0].flag_bits & 1 or files[0].compress_type not in _ZIP_METHODS:
         raise ValueError(
-            f"{name} is an archive, but not of one plain file. Unpack the table first."
+            f"{name} is an archive, but not of one plainly packed file. Unpack the table first."
         )
     check_unpacked(name, *sizes)
     return Source(name, stack.enter_context(archive.open(files[0])), "text")

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from outfold.arrays import Array
+from outfold.figures import some_of
 from outfold.files.atomic import replacing
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".json", ".jsonl", ".gz", ".zip")
@@ -67,6 +68,25 @@ def write_csv(batches: Iterable[pd.DataFrame], file: TextIO, exact: bool = False
         frame = frame.rename(columns=escapes(frame.columns))
         frame.to_csv(file, index=False, header=not number, lineterminator="\n")
     return list(escaped)
+
+
+def unescaped(frame: pd.DataFrame) -> pd.DataFrame:
+    """Without the apostrophes that `write_csv` adds."""
+
+    def plain(text: Any) -> Any:
+        is_escaped = isinstance(text, str) and text.startswith("'") and is_formula(text[1:])
+        return text[1:] if is_escaped else text
+
+    for name, column in list(frame.items()):
+        if pd.api.types.infer_dtype(column) == "string" and column.str.startswith("'").any():
+            frame[name] = column.map(plain)
+    return frame.rename(columns=plain)
+
+
+def describe_escapes(escaped: list[str]) -> str:
+    return (
+        f"Put an apostrophe before {some_of([repr(text[:40]) for text in escaped])} to keep it text"
+    )
 
 
 def _write_parquet(batches: Iterable[pd.DataFrame], path: Path) -> None:

@@ -22,13 +22,14 @@ from outfold.learners.tree_batches import BatchTrees
 from outfold.target import Target
 
 ROUNDS_PER_CHECK = 5
+BOUNDED_STEPS = {"max_delta_step": 5}  # on a log scale, a step to a rare, huge count overshoots
 _MORE_ROUNDS_ON_ALL_ROWS = 1.15
 _SCOUT_ROWS = 8000
 _SCOUT_TREES = 30
 _SCOUT = {"learning_rate": 0.25, "num_leaves": 12, "feature_fraction": 0.7, "extra_trees": False}
 _MOST_RESIDUALS = 4
 _FEWEST_COLUMNS = 4
-_FEWEST_ROWS_FOR_BITS = 400
+_FEWEST_ROWS_FOR_BITS = 100
 _OF_TWO_CLASSES = np.array([-1.0, 1.0])
 _QUIET = {"verbosity": -1, "metric": "None", "deterministic": True, "force_col_wise": True}
 
@@ -218,7 +219,7 @@ def _objective(target: Target, link: Link) -> dict[str, Any]:
     if kind == "quantile":
         return {"objective": "quantile", "alpha": parameter}
     if kind == "tweedie":  # a power of 1 is Poisson
-        return {"objective": "tweedie", "tweedie_variance_power": parameter}
+        return {"objective": "tweedie", "tweedie_variance_power": parameter, **BOUNDED_STEPS}
     if target.is_regression:
         return {"objective": "regression"}
     if target.width == 2:

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from outfold.arrays import Array, sample_rows
+from outfold.columns.dense import DenseInputs, fit_dense_inputs
 from outfold.columns.table import Table
 from outfold.folds import Fold
 from outfold.learners.checkpoints import Checkpoints
@@ -29,6 +30,9 @@ class Job:
     seed: int
     monotone: Array | None
     learnt: dict[str, float] = field(default_factory=dict)
+
+    def dense_inputs(self, **limits: int) -> tuple[DenseInputs, Array]:
+        return fit_dense_inputs(self.table, self.target, seed=self.seed, **limits)
 
 
 @dataclass(frozen=True, kw_only=True)

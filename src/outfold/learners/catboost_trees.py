@@ -82,18 +82,18 @@ class CatBoost(Boosting):
             settings["monotone_constraints"] = inputs.directions(job.monotone, matrix.shape[1])
 
         def pool(rows: Any, part: Any) -> Any:
-            labels = job.link.labels(part)
-            return catboost.Pool(rows, labels, weight=part.weights, thread_count=1)
+            weights = None if part.weights is None else part.unit_weights
+            return catboost.Pool(rows, job.link.labels(part), weight=weights, thread_count=1)
 
         stopping, held_out = {}, None
         if len(checkpoints.table):
             held_out = inputs.encode(checkpoints.table)
             is_seen = target.is_regression | np.isin(checkpoints.target.values, seen)
-            known = np.flatnonzero(is_seen)
-            stopping = {
-                "eval_set": pool(held_out[known], checkpoints.target.take(known)),
-                "early_stopping_rounds": int(2 * self._patience(0)),
-            }
+            if len(known := np.flatnonzero(is_seen)):
+                stopping = {
+                    "eval_set": pool(held_out[known], checkpoints.target.take(known)),
+                    "early_stopping_rounds": int(2 * self._patience(0)),
+                }
         booster, setup = catboost.CatBoost(settings), job.allowance.elapsed()
         booster.fit(pool(matrix, target), callbacks=[_Clock(job.allowance)], **stopping)
         rounds = kept = booster.tree_count_
@@ -125,7 +125,8 @@ class CatBoost(Boosting):
             "l2_leaf_reg": self.l2,
             "random_strength": self.randomness,
             "boosting_type": "Plain",
-            "leaf_estimation_iterations": 1,
+            # One Newton step on a log scale overshoots a rare, huge count.
+            "leaf_estimation_iterations": 10 if job.link.objective.kind == "tweedie" else 1,
             "use_best_model": False,
             "allow_writing_files": False,
             "logging_level": "Silent",

@@ -1,6 +1,8 @@
 """Honest stopping: choosing a round, an epoch or a penalty on held-out rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from outfold.columns.table import Table
 from outfold.folds import deal_rows
 from outfold.metrics.contract import RowMetric
 from outfold.target import Target
+
+Option = TypeVar("Option")
 
 _N_BLOCKS = 8
 # Progress must exceed a share of the current loss plus a share of the first.
@@ -56,6 +60,12 @@ class Checkpoints:
             self._lowest = min(self._lowest, total)
         self.best = position if is_best else self.best
         return bool(is_best)
+
+    def choose(self, options: Sequence[Option], predict: Callable[[Option], Array]) -> Option:
+        """Offer each in turn, and return the one to keep."""
+        for position, option in enumerate(options, 1):
+            self.offer(position, partial(predict, option))
+        return options[int(self.best) - 1]
 
     def has_stalled(self, patience: float) -> bool:
         if not len(self.target):

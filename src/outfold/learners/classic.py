@@ -5,16 +5,15 @@ because a default search would pay for that.
 """
 
 import warnings
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
 
 from outfold.arrays import Array, softmax
-from outfold.columns.dense import DenseInputs, choose_numbers, fit_dense_inputs
-from outfold.columns.table import Table
+from outfold.columns.dense import DenseInputs, choose_numbers
+from outfold.columns.table import N_QUANTILES, Table
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.link import Link
 
@@ -23,6 +22,7 @@ MOST_LEVELS = {"one_hot": 32, "target": 2}
 MOST_LANDMARKS = 500
 MOST_POLYNOMIAL_INPUTS = 24
 _SMALLEST = 2e-3
+_MOST_SPREADS = 100
 # These models' scores are seldom calibrated. Their sharpness and the prior's pull are chosen.
 _CALIBRATIONS = list(product((0.15, 0.3, 0.5, 0.75, 1, 1.4, 2, 3, 4.5), (0.0, 0.4, 0.8)))
 
@@ -47,7 +47,7 @@ class ClassicModel:
             return np.tile(self.log_prior, (len(table), 1))
         matrix = self.levels.encode(table).astype(float)
         if len(self.numbers):
-            numbers = self.scaler.transform(table.numbers[:, self.numbers].astype(float))
+            numbers = self.scaler.transform(_bounded(table, self.numbers))
             matrix = np.hstack([numbers, matrix])
         for step in self.steps:
             matrix = step.transform(matrix)
@@ -89,9 +89,7 @@ class Classic(BuiltIn):
         target, link = job.target, job.link
         log_prior = np.zeros(1) if target.is_regression else np.log(target.baseline())
         numbers = choose_numbers(job.table, target, MOST_NUMBERS)
-        levels, matrix = fit_dense_inputs(
-            job.table, target, seed=job.seed, most_levels=MOST_LEVELS[self.encoding], most_numbers=0
-        )
+        levels, matrix = job.dense_inputs(most_levels=MOST_LEVELS[self.encoding], most_numbers=0)
         model = ClassicModel(numbers, None, levels, [], None, log_prior, link)
         # Constant columns and slow convergence show in the score, and a search meets many.
         with warnings.catch_warnings(action="ignore"):
@@ -100,16 +98,14 @@ class Classic(BuiltIn):
             held_out = job.checkpoints.table
             scores = model.scores(held_out) if len(held_out) else np.empty(0)
         options = [(1.0, 0.0)] if target.is_regression else _CALIBRATIONS
-        for position, (model.sharpness, model.prior_pull) in enumerate(options, 1):
-            job.checkpoints.offer(position, partial(model.finish, scores))
-        model.sharpness, model.prior_pull = options[int(job.checkpoints.best) - 1]
-        return model
+        models = [replace(model, sharpness=sharp, prior_pull=pull) for sharp, pull in options]
+        return job.checkpoints.choose(models, lambda each: each.finish(scores))
 
     def _fit_steps(self, model: ClassicModel, matrix: Array, job: Job) -> None:
         labels = job.link.labels(job.target)
         if len(model.numbers):
             model.scaler = self._scaler(len(matrix))
-            numbers = job.table.numbers[:, model.numbers].astype(float)
+            numbers = _bounded(job.table, model.numbers)
             matrix = np.hstack([model.scaler.fit_transform(numbers), matrix])
         model.steps = self._feature_steps(matrix, job)
         for step in model.steps:
@@ -155,6 +151,13 @@ class Classic(BuiltIn):
             terms = preprocessing.PolynomialFeatures(include_bias=False)
             return [best(2 + share * MOST_POLYNOMIAL_INPUTS), terms, preprocessing.StandardScaler()]
         return []
+
+
+def _bounded(table: Table, numbers: Array) -> Array:
+    """One far value would squeeze all others together in a scaler, or overflow after it."""
+    middle = table.profile.quantiles[N_QUANTILES // 2, numbers].astype(float)
+    reach = _MOST_SPREADS * table.profile.scales[numbers].astype(float)
+    return np.clip(table.numbers[:, numbers], middle - reach, middle + reach)
 
 
 def usual_gamma(matrix: Array) -> float:

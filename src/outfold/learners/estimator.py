@@ -44,7 +44,9 @@ class EstimatorModel:
             return one_hot(np.repeat(self.seen, n_rows), self.width)
         output = np.asarray(getattr(self.estimator, method)(features))
         if method == "predict":
-            return one_hot(self.seen[np.searchsorted(self.labels, output.ravel())], self.width)
+            order = np.argsort(self.labels)
+            found = order[np.searchsorted(self.labels, output.ravel(), sorter=order)]
+            return one_hot(self.seen[found], self.width)
         if output.ndim == 1:
             output = np.column_stack([-output, output])
         if output.shape[1] != len(self.seen):
@@ -56,6 +58,15 @@ class EstimatorModel:
             aligned[:] = output.min(axis=1, keepdims=True) - 1
         aligned[:, self.seen] = output
         return aligned
+
+    def follow_own_order(self) -> None:
+        """Not every estimator sorts its classes as NumPy does: CatBoost puts "9" before "10"."""
+        if self.seen is not None and self.labels is not None:
+            places = {label: at for at, label in enumerate(self.labels.tolist())}
+            own = np.asarray(getattr(self.estimator, "classes_", ())).tolist()
+            if set(own) == places.keys():
+                order = [places[label] for label in own]
+                self.seen, self.labels = self.seen[order], self.labels[order]
 
     def own_labels(self, target: Target) -> Array:
         """The target as this estimator knows it."""
@@ -107,6 +118,7 @@ class EstimatorLearner:
                 early_stopping.fit(estimator, train, watched)
             else:
                 estimator.fit(features_of(fold.train), labels[fold.train], **params_of(fold.train))
+            model.follow_own_order()
             if not len(fold.held_out):
                 return FoldFit(model, np.empty((0, model.width)))
             return FoldFit(model, model.predict(_safe_indexing(data.features, fold.held_out)))
@@ -155,7 +167,7 @@ def learner_for(
         params.setdefault(key, target.weights)
     if target.groups is not None and (key := inspection.route_to_last_step(estimator, "groups")):
         params.setdefault(key, target.groups)
-    estimator = clone(estimator)
+    estimator = inspection.fresh_copy(estimator)
     # Seeds follow names, so copies of one model differ and a new member changes no other.
     unseeded = {
         key: zlib.crc32(f"{seed} {name} {key}".encode()) >> 1

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import config_context
 
 from outfold.arrays import Array, rounded_down
-from outfold.columns.dense import DenseInputs, fit_dense_inputs
+from outfold.columns.dense import DenseInputs
 from outfold.columns.table import Table
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.link import Link
@@ -83,9 +83,7 @@ class Forest(BuiltIn):
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor  # slow to import
 
         target, link = job.target, job.link
-        inputs, matrix = fit_dense_inputs(
-            job.table, target, seed=job.seed, most_levels=8, most_numbers=200
-        )
+        inputs, matrix = job.dense_inputs(most_levels=8, most_numbers=200)
         held_out = inputs.encode(job.checkpoints.table)
         matrix = np.asfortranarray(matrix)
         labels, weights = link.labels(target), target.weights

@@ -1,17 +1,15 @@
 """What a user's estimator is, and what its `fit` accepts."""
 
+import copy
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-
-# These use every core unless told otherwise, whatever limit OpenMP has been given.
-_THREAD_PARAMETER = {"lightgbm": "n_jobs", "catboost": "thread_count"}
 
 
 def check_is_estimator(name: str, estimator: Any, for_regression: bool) -> None:
@@ -61,19 +59,33 @@ def needs_dense_labels(estimator: Any) -> bool:
     return any("xgboost" in _libraries(part) for part in _parts(estimator))
 
 
+def fresh_copy(estimator: Any) -> Any:
+    """CatBoost copies a setting that is a list, such as `cat_features`, so `clone` refuses it."""
+    if any(map(_is_unfitted_catboost, _parts(estimator))):
+        estimator = copy.deepcopy(estimator)
+        for part in filter(_is_unfitted_catboost, _parts(estimator)):
+            part.set_params(
+                **{k: tuple(v) for k, v in part.get_params().items() if type(v) is list}
+            )
+    return clone(estimator)
+
+
+def _is_unfitted_catboost(part: Any) -> bool:
+    return "catboost" in _libraries(part) and not part.is_fitted()
+
+
 @contextmanager
 def limited_threads(estimator: Any, threads: int | None) -> Iterator[None]:
     """Hold an estimator to its share of the cores, then give it its own settings back."""
     changed = []
     for part in _parts(estimator) if threads is not None else []:
-        settings = part.get_params(deep=False)
-        named = [_THREAD_PARAMETER[name] for name in _libraries(part) & _THREAD_PARAMETER.keys()]
-        if named or settings.get("n_jobs") not in (None, 1):
-            key = named[0] if named else "n_jobs"
-            part.set_params(**{key: threads})
-            # CatBoost refuses new settings once it is fitted.
-            if key == "n_jobs":
-                changed.append((part, settings[key]))
+        libraries, n_jobs = _libraries(part), part.get_params(deep=False).get("n_jobs")
+        # These two use every core unless told otherwise, whatever limit OpenMP has been given.
+        if _is_unfitted_catboost(part):  # once it is fitted, it refuses new settings
+            part.set_params(thread_count=threads)
+        elif "lightgbm" in libraries or n_jobs not in (None, 1):
+            part.set_params(n_jobs=threads)
+            changed.append((part, n_jobs))
     yield
     for part, n_jobs in changed:
         part.set_params(n_jobs=n_jobs)

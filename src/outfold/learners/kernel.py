@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from outfold.arrays import Array, softmax
-from outfold.columns.dense import DenseInputs, fit_dense_inputs
+from outfold.columns.dense import DenseInputs
 from outfold.columns.table import Table
 from outfold.learners import matern
 from outfold.learners.builtin import BuiltIn, Job
@@ -102,13 +102,7 @@ class Kernel(BuiltIn):
 
     def train(self, job: Job) -> KernelModel:
         link, random = job.link, np.random.default_rng(job.seed)
-        inputs, matrix = fit_dense_inputs(
-            job.table,
-            job.target,
-            seed=job.seed,
-            most_numbers=self.most_numbers,
-            n_ramps=self.n_ramps,
-        )
+        inputs, matrix = job.dense_inputs(most_numbers=self.most_numbers, n_ramps=self.n_ramps)
         goal = link.goal(job.target)
         centred = goal - goal.mean(axis=0)
         scales, noise = matern.learn_scales(
@@ -135,16 +129,11 @@ class Kernel(BuiltIn):
             return Cut(direction, float(np.median(along)), grow(below), grow(above))
 
         model = KernelModel(inputs, scales, grow(random.permutation(len(matrix))), link)
-        self._calibrate(model, job)
-        return model
-
-    def _calibrate(self, model: KernelModel, job: Job) -> None:
-        checkpoints = job.checkpoints
-        goal = model.fitted_goal(checkpoints.table) if len(checkpoints.table) else np.empty(0)
+        held_out = job.checkpoints.table
+        fitted = model.fitted_goal(held_out) if len(held_out) else np.empty(0)
         options = _SOFTNESS_AND_POWER[:1] if job.target.is_regression else _SOFTNESS_AND_POWER
-        for position, (model.softness, model.power) in enumerate(options, 1):
-            checkpoints.offer(position, lambda: model.finish(goal))
-        model.softness, model.power = options[int(checkpoints.best) - 1]
+        models = [replace(model, softness=softness, power=power) for softness, power in options]
+        return job.checkpoints.choose(models, lambda each: each.finish(fitted))
 
 
 def _fit_cell(points: Array, goal: Array, noise: Array, job: Job) -> Cell:

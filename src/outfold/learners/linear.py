@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from outfold.arrays import Array, softmax
-from outfold.columns.dense import DenseInputs, fit_dense_inputs
+from outfold.columns.dense import DenseInputs
 from outfold.columns.table import Table
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.contract import Dataset
@@ -54,13 +54,7 @@ class Linear(BuiltIn):
         return True
 
     def train(self, job: Job) -> LinearModel:
-        inputs, dense = fit_dense_inputs(
-            job.table,
-            job.target,
-            seed=job.seed,
-            n_ramps=self.n_ramps,
-            most_numbers=self.most_numbers,
-        )
+        inputs, dense = job.dense_inputs(n_ramps=self.n_ramps, most_numbers=self.most_numbers)
         link, held_out = job.link, job.checkpoints.table
         directions = None if job.monotone is None else inputs.directions(job.monotone)
         problem = _Problem(dense, job, self.l1_share, directions)

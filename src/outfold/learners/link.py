@@ -38,6 +38,7 @@ class Link:
         """A learner to which the wanted objective is not native minimises squared error."""
         if not target.is_regression:
             return cls(False)
+        is_native &= bool(target.values.any())  # all zeros have no logarithm of their mean
         link = cls(True, objective=wanted if is_native or wanted.kind == "log1p" else Objective())
         if wanted.kind == "tweedie":
             mean = float(target.baseline()[0]) or 1.0

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from outfold.arrays import Array, softmax
-from outfold.columns.dense import DenseInputs, fit_dense_inputs
+from outfold.columns.dense import DenseInputs
 from outfold.columns.table import Table
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.contract import Dataset
@@ -91,13 +91,7 @@ class Network(BuiltIn):
 
     def train(self, job: Job) -> NetworkModel:
         link, checkpoints, random = job.link, job.checkpoints, np.random.default_rng(job.seed)
-        inputs, matrix = fit_dense_inputs(
-            job.table,
-            job.target,
-            seed=job.seed,
-            n_ramps=self.n_ramps,
-            most_numbers=self.most_numbers,
-        )
+        inputs, matrix = job.dense_inputs(n_ramps=self.n_ramps, most_numbers=self.most_numbers)
         held_out = inputs.encode(checkpoints.table)
         goal, weights = link.goal(job.target), job.target.unit_weights.astype(np.float32)[:, None]
         batch_size, n_steps = self.batch_rows(len(matrix)), self.count_steps(len(matrix))

@@ -1,8 +1,6 @@
 """Regularised discriminant analysis: one normal distribution of the numbers for each class."""
 
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import product
 from typing import ClassVar
 
 import numpy as np
@@ -65,11 +63,6 @@ class Quadratic(BuiltIn):
             covariances = (1 - pull) * own + pull * pooled + ridge * np.eye(len(numbers))
             whiteners = np.linalg.cholesky(np.linalg.inv(covariances))
             model = QuadraticModel(numbers, np.array(means), whiteners, np.log(target.baseline()))
-            options.append((model, model.log_densities(held_out)))
-        models = []
-        for position, ((model, densities), sharpness) in enumerate(
-            product(options, _SHARPNESSES), 1
-        ):
-            models.append(replace(model, sharpness=sharpness))
-            job.checkpoints.offer(position, partial(models[-1].finish, densities))
-        return models[int(job.checkpoints.best) - 1]
+            densities = model.log_densities(held_out)
+            options += [(replace(model, sharpness=each), densities) for each in _SHARPNESSES]
+        return job.checkpoints.choose(options, lambda each: each[0].finish(each[1]))[0]

@@ -10,7 +10,7 @@ from outfold.arrays import Array
 from outfold.columns.generated import TreeInputs
 from outfold.columns.table import Table
 from outfold.extras import import_extra
-from outfold.learners.boosting import Boosting, as_predictions
+from outfold.learners.boosting import BOUNDED_STEPS, Boosting, as_predictions
 from outfold.learners.builtin import Job
 from outfold.learners.link import Link
 
@@ -94,7 +94,6 @@ class XGBoost(Boosting):
             "subsample": self.row_share,
             "lambda": self.l2,
             "seed": job.seed,
-            "verbosity": 0,
         }
 
 
@@ -103,7 +102,7 @@ def _objective(job: Job) -> dict[str, Any]:
     if kind == "quantile":
         return {"objective": "reg:quantileerror", "quantile_alpha": parameter}
     if kind == "tweedie":
-        return {"objective": "reg:tweedie", "tweedie_variance_power": parameter}
+        return {"objective": "reg:tweedie", "tweedie_variance_power": parameter, **BOUNDED_STEPS}
     if job.target.is_regression:
         return {"objective": "reg:squarederror"}
     if job.target.width == 2:

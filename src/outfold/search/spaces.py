@@ -39,7 +39,7 @@ def _distribution(key: str, dimension: Any) -> Any:
         return dimension
     if isinstance(dimension, list) and dimension:
         return distributions.CategoricalDistribution(range(len(dimension)))
-    if hasattr(dimension, "ppf"):
+    if _quantile_function(dimension):
         return distributions.FloatDistribution(_TAIL, 1 - _TAIL)
     is_range = (
         isinstance(dimension, tuple) and len(dimension) > 1 and dimension[2:] in ((), ("log",))
@@ -59,6 +59,12 @@ def _distribution(key: str, dimension: Any) -> Any:
 def _value(dimension: Any, point: Any) -> Any:
     if isinstance(dimension, list):
         return dimension[point]
-    if hasattr(dimension, "ppf"):
-        return (int if hasattr(dimension, "pmf") else float)(dimension.ppf(point))
+    if quantile := _quantile_function(dimension):
+        value = float(quantile(point))
+        return int(value) if hasattr(dimension, "pmf") and value.is_integer() else value
     return point
+
+
+def _quantile_function(dimension: Any) -> Any:
+    """SciPy's older and newer distributions name it differently."""
+    return getattr(dimension, "ppf", None) or getattr(dimension, "icdf", None)

@@ -12,6 +12,7 @@ from typing import Any
 
 _STORES = {"STORE_GLOBAL", "STORE_ATTR", "STORE_DEREF", "STORE_SUBSCR"}
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "IMPORT_FROM"}
+_NAMING = _ATTRIBUTES | {"LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "STORE_DEREF"}
 _DEEPEST_MODULE = 4
 _MUTATORS = {"append", "extend", "add", "update", "setdefault", "put", "write"}
 
@@ -37,19 +38,19 @@ def _distributions() -> Mapping[str, list[str]]:
 
 
 def behaviour(code: Any) -> list[Any]:
-    """Its code and the values that this reads. One that it writes to is a log, not a setting."""
+    """Its code and the values that this reads. One that it only writes to is just a log."""
     if isinstance(code, FunctionType):
         steps = list(_instructions(code.__code__))
         read = {each.argval for each in steps if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         values = {name: code.__globals__[name] for name in sorted(read & code.__globals__.keys())}
         values |= closed_over(code) | _imported(steps, code.__globals__.get("__package__"))
-        variables, attributes = _written(code)
+        variables, attributes = _only_written([code])
         names = {each.argval for each in steps if each.opname in _ATTRIBUTES} - attributes
         values = {k: _in_use(v, names) for k, v in values.items() if k not in variables}
         return [code.__code__, code.__defaults__, code.__kwdefaults__, values]
     own = [each for each in code.__mro__ if package_version(each.__module__) is None]
     methods = [each for base in own for v in vars(base).values() for each in _functions(v)]
-    written = {name for each in methods for name in _written(each)[1]}
+    written = _only_written(methods)[1]
     values = {
         name: _functions(value) or value
         for name, value in sorted(vars(code).items())
@@ -103,25 +104,32 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(inner)
 
 
-def _written(function: FunctionType) -> tuple[set[str], set[str]]:
-    """The variables and the attributes that it writes to or changes in place."""
+def _only_written(functions: list[FunctionType]) -> tuple[set[str], set[str]]:
+    """The variables and the attributes that these write to or change, and never use otherwise."""
+    uses = {use for function in functions for use in _uses(function)}
+    variables, attributes = set[str](), set[str]()
+    for name, is_attribute, _ in uses:
+        if (name, is_attribute, False) not in uses:
+            (attributes if is_attribute else variables).add(name)
+    return variables, attributes
+
+
+def _uses(function: FunctionType) -> Iterator[tuple[str, bool, bool]]:
+    """Each name, whether it is an attribute, and whether it is written to or changed in place."""
 
     def start(step: dis.Instruction) -> Any:
         return step.positions and (step.positions.lineno, step.positions.col_offset)
 
     steps = list(_instructions(function.__code__))
-    named = [each for each in steps if isinstance(each.argval, str) and "CONST" not in each.opname]
+    named = [each for each in steps if each.opname in _NAMING]
     writes = {start(each) for each in steps if each.opname in _STORES}
     writes |= {start(each) for each in named if each.argval in _MUTATORS}
-    variables, attributes = set[str](), set[str]()
-    for step, after in zip(named, [*named[1:], None], strict=True):
+    for step, after in zip(named, [*named[1:], None], strict=False):
         # In ``config.calls.append(x)`` it is `calls` that changes, and `config` is still read.
         is_passed = (
             after is not None
             and start(after) == start(step)
             and after.opname in _ATTRIBUTES
-            and after.argval not in _MUTATORS
+            and after.argval not in (*_MUTATORS, step.argval)
         )
-        if start(step) in writes and not is_passed:
-            (attributes if step.opname in _ATTRIBUTES else variables).add(step.argval)
-    return variables, attributes
+        yield step.argval, step.opname in _ATTRIBUTES, start(step) in writes and not is_passed

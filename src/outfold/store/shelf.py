@@ -42,13 +42,13 @@ class Shelf:
 
     def recall(self, task: Task) -> Outcome | None:
         path = None if _is_already_fitted(task) else self._place(task)
-        if path is None or (record := Record.read(path)) is None:
+        if path is None or (record := _read_if_free(path)) is None:
             return None
         return Outcome(task, self.as_fit(path, record, task), record.seconds)
 
     def records(self) -> Iterator[tuple[Path, Record]]:
         for path in sorted(self._folder.glob(f"*{RECORD_SUFFIX}")):
-            if (record := Record.read(path)) is not None:
+            if (record := _read_if_free(path)) is not None:
                 yield path, record
 
     def as_fit(self, path: Path, record: Record, task: Task) -> FoldFit:
@@ -107,6 +107,13 @@ class Shelf:
             scratch.write_bytes(content)
         record.write(path)
         path.chmod(0o600)
+
+
+def _read_if_free(path: Path) -> Record | None:
+    """Windows refuses to open a file while another process replaces it."""
+    with contextlib.suppress(PermissionError):
+        return Record.read(path)
+    return None
 
 
 def extras_version(learner: Any) -> str | None:
