@@ -18,10 +18,10 @@ from benchmarks.protocol import load_split
 from benchmarks.timing import seconds
 from outfold import AutoStackClassifier, AutoStackRegressor, Store
 from outfold.execution.tasks import Outcome
+from outfold.extras import EXTRAS
 from outfold.learners.contract import FoldFit
 from outfold.oof import Bag
 from outfold.search import running
-from outfold.search.families import EXTRAS
 from outfold.store.record import Record
 
 N_WORKERS = 32
@@ -102,7 +102,7 @@ def simulate(data: Path, table: str, budget: float, folder: Path) -> None:
 
     start = replay.clock()
     with (
-        mock.patch("outfold.estimators.auto.run_search", search),
+        mock.patch("outfold.estimators.automatic.auto.run_search", search),
         mock.patch.object(running, "on_cluster", return_value=replay),
     ):
         try:

@@ -19,12 +19,13 @@ from sklearn.svm import SVC
 
 from outfold import AutoStackClassifier, AutoStackRegressor, Custom, GreedySelection, extras, load
 from outfold.columns.schema import learn_schema
+from outfold.extras import EXTRAS
 from outfold.folds import Fold, refit_fold
 from outfold.learners.classic_families import ClassicLinear
 from outfold.learners.contract import Allowance, Dataset
 from outfold.learners.linear import PENALTIES, Linear
 from outfold.metrics.contract import Objective
-from outfold.search.families import EXTRAS, FAMILIES
+from outfold.search.families import FAMILIES
 from outfold.search.spaces import Space
 from outfold.search.studies import Study
 from outfold.target import read_target

@@ -14,7 +14,7 @@ from outfold import AutoStackRegressor, Average, StackRegressor
 from outfold.columns.schema import learn_schema
 from outfold.combiners.pool import Pool
 from outfold.combiners.trimming import Imitation, Price
-from outfold.estimators import latency
+from outfold.estimators.automatic import latency
 from outfold.execution.cores import one_blas_thread
 from outfold.folds import refit_fold
 from outfold.learners import tree_text

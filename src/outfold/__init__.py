@@ -8,13 +8,13 @@ if TYPE_CHECKING:
     from outfold.combiners.fixed import Average, Vote
     from outfold.combiners.greedy import GreedySelection
     from outfold.combiners.nonnegative import NonNegative
-    from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor
-    from outfold.estimators.blend import BlendClassifier, BlendRegressor
-    from outfold.estimators.comparison import compare
-    from outfold.estimators.gate import Gate
+    from outfold.estimators.automatic.auto import AutoStackClassifier, AutoStackRegressor
+    from outfold.estimators.handbuilt.blend import BlendClassifier, BlendRegressor
+    from outfold.estimators.handbuilt.comparison import compare
+    from outfold.estimators.handbuilt.gate import Gate
+    from outfold.estimators.handbuilt.stack import StackClassifier, StackRegressor
     from outfold.estimators.loading import load
-    from outfold.estimators.outside import blend_predictions
-    from outfold.estimators.stack import StackClassifier, StackRegressor
+    from outfold.estimators.outside.blending import blend_predictions
     from outfold.files.reading import read_table
     from outfold.search.custom import Custom
     from outfold.store.folder import Store
@@ -48,14 +48,14 @@ _MODULES = {
     "combiners.fixed": ["Average", "Vote"],
     "combiners.greedy": ["GreedySelection"],
     "combiners.nonnegative": ["NonNegative"],
-    "estimators.auto": ["AutoStackClassifier", "AutoStackRegressor"],
+    "estimators.automatic.auto": ["AutoStackClassifier", "AutoStackRegressor"],
     "estimators.loading": ["load"],
     "search.custom": ["Custom"],
-    "estimators.blend": ["BlendClassifier", "BlendRegressor"],
-    "estimators.comparison": ["compare"],
-    "estimators.gate": ["Gate"],
-    "estimators.stack": ["StackClassifier", "StackRegressor"],
-    "estimators.outside": ["blend_predictions"],
+    "estimators.handbuilt.blend": ["BlendClassifier", "BlendRegressor"],
+    "estimators.handbuilt.comparison": ["compare"],
+    "estimators.handbuilt.gate": ["Gate"],
+    "estimators.handbuilt.stack": ["StackClassifier", "StackRegressor"],
+    "estimators.outside.blending": ["blend_predictions"],
     "store.folder": ["Store"],
     "files.reading": ["read_table"],
 }

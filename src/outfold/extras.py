@@ -5,6 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+EXTRAS = ("xgboost", "catboost")
 _CORE = ("outfold", "numpy", "scipy", "pandas", "sklearn", "lightgbm")
 
 
@@ -31,7 +32,7 @@ def import_extra(name: str) -> Any:
 
 def installed_version(package: str) -> str | None:
     """Of a package that is in use or is an extra. No name from a file is ever imported."""
-    if package in ("xgboost", "catboost") and is_installed(package):
+    if package in EXTRAS and is_installed(package):
         import_module(package)
     version = getattr(sys.modules.get(package), "__version__", None)
     return version if isinstance(version, str) and package not in sys.stdlib_module_names else None

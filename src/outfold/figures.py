@@ -1,7 +1,8 @@
 """Numbers and lists as people read them."""
 
+import difflib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 
 def aligned(values: Iterable[float], digits: int = 4, largest: float | None = None) -> list[str]:
@@ -33,3 +34,9 @@ def some_of(texts: Sequence[str], most: int = 10, separator: str = ", ") -> str:
     'a, b and 1 more'
     """
     return separator.join(texts[:most]) + f" and {len(texts) - most:,} more" * (len(texts) > most)
+
+
+def near_match(name: str, names: Iterable[Hashable]) -> str:
+    folded = {str(each).casefold(): each for each in names}
+    matches = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return f" (did you mean {folded[matches[0]]!r}?)" if matches else ""

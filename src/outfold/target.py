@@ -58,6 +58,10 @@ class Target:
         """The perfect prediction."""
         return self.values[:, None] if self.is_regression else one_hot(self.values, self.width)
 
+    def commonest(self, count: int) -> Array:
+        """The positions of classes, the commonest first."""
+        return np.argsort(-self.baseline(), kind="stable")[:count]
+
     def baseline(self) -> Array:
         """The best constant prediction. No class gets probability 0."""
         if self.is_regression:

@@ -21,7 +21,7 @@ def summarise(fit: CrossFit, has_probabilities: bool) -> dict[str, Array]:
         return {}
     if target.is_regression:
         return _residual_curves(predictions[:, 0], target)
-    commonest = np.sort(np.argsort(-target.baseline(), kind="stable")[:_MOST_CLASSES])
+    commonest = np.sort(target.commonest(_MOST_CLASSES))
     counts = confusion(Target(target.values, target.classes), fit.decisions)
     curves = {"confusion": counts[np.ix_(commonest, commonest)], "confusion_classes": commonest}
     if has_probabilities:

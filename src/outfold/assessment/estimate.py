@@ -1,6 +1,6 @@
 """The expected score on new rows, from rows that fitted neither members nor combiner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,8 +14,9 @@ from outfold.oof import OutOfFold
 from outfold.target import Target
 
 N_PARTS = 5
-# That gain cannot be scored. Like the sampling error it shrinks as rows grow, and this much more
-# of the interval on its better side gives 90% coverage in `benchmarks/trust.py`.
+# What refits and whole bags gain over single fold models cannot be scored. Like the sampling error
+# it shrinks as rows grow, and this much more of the interval on its better side gives 90% coverage
+# in `benchmarks/trust.py`.
 _ROOM_TO_IMPROVE = 1.4
 
 
@@ -99,3 +100,9 @@ def estimate_score(fit: CrossFit, metric: Metric, will_improve: bool = False) ->
     return Estimate(
         metric.name, value, low, high, baseline, gain > margin, metric.greater_is_better
     )
+
+
+def on_common_rows(fits: Sequence[CrossFit]) -> list[CrossFit]:
+    """Scores are comparable only on the same rows."""
+    common = np.bincount(np.concatenate([fit.rows for fit in fits])) == len(fits)
+    return [fit.within(common) for fit in fits]

@@ -107,7 +107,7 @@ class Probe:
         means = [np.average(each, 0, weights) for each in self._predict_copies(X, self.X, changed)]
         shown, outputs = np.zeros(1, int), ["prediction"]
         if self.target.classes is not None:
-            commonest = np.sort(np.argsort(-self.target.baseline(), kind="stable")[:_MOST_CLASSES])
+            commonest = np.sort(self.target.commonest(_MOST_CLASSES))
             shown = np.ones(1, int) if self.target.width == 2 else commonest
             outputs = list(map(str, self.target.classes[shown]))
         return Dependence(

@@ -295,14 +295,14 @@ def blend(
 ) -> None:
     """Blend predictions that were made anywhere, aligned by id."""
     from outfold.cli.blending import BlendJob, blend_files
-    from outfold.combiners.greedy import GreedySelection
+    from outfold.cli.settings import combiner
 
     settings = {
         "target": target,
         "id_column": id_column,
         "task": task,
         "metric": metric,
-        "final_estimator": max_members and GreedySelection(max_members=max_members),
+        "final_estimator": combiner(None, max_members),
         "weight_column": weight_column,
         "group_column": group_column,
         "time_column": time_column,

@@ -76,9 +76,8 @@ def _batches(
     model: Saved, job: PredictJob, notes: list[str], counts: list[int]
 ) -> Iterator[pd.DataFrame]:
     drift: dict[str, str] = {}
-    method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
     for frame, raw in read_later(job.file, job.options, model._expected(), notes):
-        predictions, drifted = model._predict_read(frame, method)
+        predictions, drifted = model._predict_read(frame, model._method)
         drift = drifted | drift
         counts.append(len(frame))
         yield select_columns(_outputs(model, predictions, job.coverage), raw, job.keep, job.columns)

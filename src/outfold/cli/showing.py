@@ -9,8 +9,8 @@ from outfold.cli.display import print_json, print_leaderboard, print_table
 from outfold.cli.inputs import read_with_truth, task_name
 from outfold.cli.terminal import inert
 from outfold.estimators.assessed import Assessed
+from outfold.estimators.automatic.searched import Searched
 from outfold.estimators.saved import Saved
-from outfold.estimators.searched import Searched
 from outfold.files.formats import Options
 
 _MOST_LISTED = 40

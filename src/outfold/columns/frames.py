@@ -1,7 +1,6 @@
 """The boundary: any table that a user passes becomes a pandas frame or a sparse matrix."""
 
-import difflib
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from outfold.figures import some_of
+from outfold.figures import near_match, some_of
 
 _FEW_ROWS = 32  # up to here, a loop over cells is quicker than pandas
 
@@ -114,9 +113,3 @@ def find_columns(wanted: list[str], present: list[str]) -> list[int]:
         for name in set(wanted).intersection(pd.Index(present)[pd.Index(present).duplicated()]):
             raise ValueError(f"Two columns are named {name!r}. Rename or drop one.")
     return [positions[name] for name in wanted]
-
-
-def near_match(name: str, names: Iterable[Hashable]) -> str:
-    folded = {str(each).casefold(): each for each in names}
-    matches = difflib.get_close_matches(name.casefold(), folded, n=1)
-    return f" (did you mean {folded[matches[0]]!r}?)" if matches else ""

@@ -177,3 +177,20 @@ def _level_name(value: Any) -> str:
     # One blank cell turns a column of whole numbers into floats; 1.0 is still the level 1.
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
     return str(int(value) if is_whole else value)
+
+
+def _as_times(column: pd.Series) -> Array:
+    if is_number_dtype(column.dtype):
+        return np.asarray(column)
+    try:
+        is_number = infer_kind(column) == "number"
+        return to_numbers(column) if is_number else to_days(column)
+    except ValueError:
+        raise ValueError(
+            f"The time column {column.name!r} must hold numbers or dates, but has values such as "
+            f"{column.iloc[0]!r}."
+        ) from None
+
+
+def ranks_in_time(column: pd.Series) -> Array:
+    return np.asarray(np.unique(_as_times(column), return_inverse=True)[1])

@@ -53,9 +53,8 @@ def signals(target: Target) -> Array:
     """The target as (outputs, rows), standardised: its value, or its commonest classes."""
     if target.is_regression:
         return ((target.values - target.baseline()) / target.spread())[None, :]
-    prior = target.baseline()
-    classes = np.argsort(-prior, kind="stable")[: 1 if target.width == 2 else _MOST_CLASSES]
-    shares = prior[classes, None]
+    classes = target.commonest(1 if target.width == 2 else _MOST_CLASSES)
+    shares = target.baseline()[classes, None]
     return np.asarray(
         ((target.values == classes[:, None]) - shares) / np.sqrt(shares * (1 - shares))
     )

@@ -16,7 +16,7 @@ from outfold.combiners.pool import Combiner, Pool
 from outfold.learners.estimator import EstimatorLearner, learner_for
 from outfold.metrics.contract import Metric
 from outfold.metrics.for_values import smooth_pinball
-from outfold.metrics.lookup import loss_of
+from outfold.metrics.lookup import loss_of, smooth_metric
 from outfold.oof import OutOfFold
 from outfold.target import Target
 
@@ -96,11 +96,6 @@ def combiner_for(
     if isinstance(chosen, Combiner):
         return chosen
     return learner_for("final_estimator", chosen, target, seed=seed, method="predict_proba")
-
-
-def smooth_metric(metric: Metric, target: Target) -> Metric:
-    """What ranks candidates: the metric, unless it would first need a threshold for each."""
-    return loss_of(metric.objective, target) if metric.on_labels else metric
 
 
 def _logged(table: OutOfFold) -> OutOfFold:

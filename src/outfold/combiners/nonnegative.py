@@ -14,7 +14,7 @@ from outfold.oof import OutOfFold
 from outfold.target import Target
 
 # At given weights: a negative log-likelihood, and a function for its gradient and Hessian.
-Objective: TypeAlias = Callable[[Array], tuple[float, Callable[[], tuple[Array, Array]]]]
+_Likelihood: TypeAlias = Callable[[Array], tuple[float, Callable[[], tuple[Array, Array]]]]
 
 SHRINKAGE = 5.0
 _MOST_NEWTON_STEPS = 30
@@ -86,7 +86,7 @@ def _with_skill(table: OutOfFold) -> Iterator[str]:
         yield name
 
 
-def _gaussian(members: Array, truth: Array, target: Target) -> Objective:
+def _gaussian(members: Array, truth: Array, target: Target) -> _Likelihood:
     row_weights = target.unit_weights
     best_error = (row_weights @ (members - truth[:, None]) ** 2).min() / len(truth)
     noise = max(best_error, 1e-10 * target.spread() ** 2)
@@ -100,7 +100,9 @@ def _gaussian(members: Array, truth: Array, target: Target) -> Objective:
     return objective
 
 
-def _categorical(outputs: list[Array], log_prior: Array, floor: Array, target: Target) -> Objective:
+def _categorical(
+    outputs: list[Array], log_prior: Array, floor: Array, target: Target
+) -> _Likelihood:
     # Laid out as (member, class, row), relative to the first class, which then drops out.
     evidence = np.empty((len(outputs), target.width - 1, len(target)))
     for member, output in zip(evidence, outputs, strict=True):
@@ -129,7 +131,7 @@ def _categorical(outputs: list[Array], log_prior: Array, floor: Array, target: T
     return objective
 
 
-def _minimise(objective: Objective, n_members: int, shrinkage: float) -> Array:
+def _minimise(objective: _Likelihood, n_members: int, shrinkage: float) -> Array:
     """Newton's method, with each step a non-negative least-squares problem."""
     equal = np.full(n_members, 1 / n_members)
     weights = equal

@@ -16,11 +16,11 @@ from outfold.assessment.diversity import Diversity, measure_diversity
 from outfold.assessment.estimate import CrossFit, cross_fit
 from outfold.assessment.explanation import MOST_ROWS, Explanation, Probe
 from outfold.assessment.verdict import Verdict, judge
-from outfold.columns.frames import near_match
 from outfold.combiners.decision import learn_tilt, tilted
 from outfold.combiners.fixed import Average, Vote
 from outfold.combiners.pool import Combiner, Pool
 from outfold.estimators.base import Ensemble, kept
+from outfold.figures import near_match
 from outfold.folds import Fold
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
@@ -65,8 +65,7 @@ class Assessed(Ensemble):
 
     @property
     def _has_probabilities(self) -> bool:
-        counts_votes = getattr(self._combination, "scale", "") == "votes"
-        return hasattr(self, "predict_proba") and not counts_votes
+        return self._method == "predict_proba" and not self._counts_votes
 
     @property
     @kept

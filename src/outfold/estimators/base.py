@@ -83,6 +83,19 @@ class Ensemble(BaseEstimator):
         """These members' outputs for new rows, and the columns to pass through or None."""
         raise NotImplementedError
 
+    @property
+    def _classes(self) -> Array | None:
+        return getattr(self, "classes_", None)
+
+    @property
+    def _counts_votes(self) -> bool:
+        return isinstance(self._combination, Pool) and self._combination.scale == "votes"
+
+    @property
+    def _method(self) -> str:
+        """The one that gives the most."""
+        return "predict_proba" if hasattr(self, "predict_proba") else "predict"
+
     def _forget_fit(self) -> None:
         """A fit that fails must not leave new columns or classes beside old members."""
         self.__dict__.pop("_combination", None)

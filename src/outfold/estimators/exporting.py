@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from outfold.arrays import Array, count_rows
-from outfold.columns.frames import near_match
 from outfold.estimators.assessed import Assessed
+from outfold.figures import near_match
 from outfold.files.writing import describe_escapes, prediction_frame, write_table
 from outfold.folds import Fold
 from outfold.oof import OutOfFold
@@ -63,7 +63,7 @@ class Exporting(Assessed):
         self._check_has_table(ValueError)
         if format not in ("parquet", "csv"):
             raise ValueError(f"format must be 'parquet' or 'csv', not {format!r}.")
-        source, classes = self._to_export(), getattr(self, "classes_", None)
+        source, classes = self._to_export(), self._classes
         table, names = source.table, self._exported_names(source.table, names)
         rows = np.flatnonzero((source.positions >= 0) & table.target.present)
         given = _ids(ids, source.index, source.n_rows, "ids")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from outfold.columns.records import Fingerprints
+from outfold.columns.copies import Fingerprints
 from outfold.columns.schema import Schema
 from outfold.figures import some_of
 from outfold.learners.classic import ClassicModel

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from outfold.estimators.auto import AutoStackClassifier, AutoStackRegressor
-from outfold.estimators.blend import BlendClassifier, BlendRegressor
+from outfold.estimators.automatic.auto import AutoStackClassifier, AutoStackRegressor
+from outfold.estimators.handbuilt.blend import BlendClassifier, BlendRegressor
+from outfold.estimators.handbuilt.stack import StackClassifier, StackRegressor
 from outfold.estimators.saved import Saved
-from outfold.estimators.stack import StackClassifier, StackRegressor
 from outfold.estimators.stored import MODEL_FILE, STORED_TYPES, Stored
 from outfold.extras import installed_version
 from outfold.files.objects import EstimatorError, UntrustedError

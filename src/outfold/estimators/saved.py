@@ -67,9 +67,8 @@ class Saved(Exporting):
 
     def _answers(self, X: Any) -> dict[str, Array]:
         """By member, and last the whole ensemble's under an empty name."""
-        method = "predict_proba" if hasattr(self, "predict_proba") else "predict"
         with warnings.catch_warnings(action="ignore"):
-            return self._member_answers(X) | {"": self._predict_matrix(X, method)}
+            return self._member_answers(X) | {"": self._predict_matrix(X, self._method)}
 
     @kept
     def _checks(self) -> tuple[CheckRows | None, dict[str, Array]]:
@@ -95,7 +94,7 @@ class Saved(Exporting):
         stored = Stored(
             self._kind,
             {key: value for key, value in settings if _is_plain(value) and key not in _PLACES},
-            getattr(self, "classes_", None),
+            self._classes,
             self._stored_members(),
             self._combination,
             self._tilt,

@@ -9,11 +9,11 @@ from outfold.assessment.diversity import Decomposition, Diversity, Variance
 from outfold.assessment.estimate import Estimate
 from outfold.assessment.explanation import Dependence, Explanation
 from outfold.assessment.verdict import Gain, Verdict
+from outfold.columns.copies import Fingerprints
 from outfold.columns.dense import DenseInputs
 from outfold.columns.generated import TreeInputs
 from outfold.columns.kinds import Levels
 from outfold.columns.originals import CheckRows, Originals
-from outfold.columns.records import Fingerprints
 from outfold.columns.schema import Schema
 from outfold.columns.table import Profile
 from outfold.columns.target_encoding import TargetEncoding

@@ -14,14 +14,14 @@ import pyarrow as pa
 from outfold import __version__
 from outfold.files.atomic import replacing
 
-MOST_UNPACKED_BYTES = 8 * 2**30
+MOST_ARRAY_BYTES = 8 * 2**30
 _MOST_STATE_BYTES = 2**29
 _MOST_MANIFEST_BYTES = 2**26
 _MANIFEST, _STATE, _ARRAYS, _CHECKSUM = "manifest.json", "state.json", "arrays.zst", "sha256.txt"
 _LIMITS = {
     _MANIFEST: _MOST_MANIFEST_BYTES,
     _STATE: _MOST_STATE_BYTES,
-    _ARRAYS: MOST_UNPACKED_BYTES,
+    _ARRAYS: MOST_ARRAY_BYTES,
     _CHECKSUM: 64,
 }
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from outfold.columns.frames import near_match
+from outfold.figures import near_match
 from outfold.files.formats import match_names, tidy_name
 from outfold.files.numbers import Numbers
 from outfold.files.opening import Opened
@@ -57,7 +57,7 @@ def needs_parsing(column: pa.ChunkedArray, kind: str | None) -> bool:
     return is_string and kind in ("number", "datetime")
 
 
-def as_frame(
+def typed_frame(
     table: pa.Table,
     is_text: Mapping[str, bool],
     typist: Typist,

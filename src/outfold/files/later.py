@@ -11,10 +11,10 @@ import pyarrow as pa
 from outfold.columns.frames import find_columns
 from outfold.files.formats import Format, Options, Reading, match_names
 from outfold.files.frames import (
-    as_frame,
     find_name,
     needs_parsing,
     to_pandas,
+    typed_frame,
     with_target,
     without_empty_columns,
 )
@@ -75,7 +75,7 @@ def read_later(
                 or reading.formats.get(name) == Format("category")
                 for name, kind in kinds.items()
             }
-            yield as_frame(raw, is_text, typist, target, {}), raw
+            yield typed_frame(raw, is_text, typist, target, {}), raw
         if typist is None:
             raise ValueError(f"{opened.name} has no rows below its header.")
         typist.finish()

@@ -10,7 +10,7 @@ from typing import Any
 from sklearn.exceptions import InconsistentVersionWarning
 
 from outfold.files.allowed import ALLOWED
-from outfold.files.archive import MOST_UNPACKED_BYTES
+from outfold.files.archive import MOST_ARRAY_BYTES
 
 
 class UntrustedError(ValueError):
@@ -46,7 +46,7 @@ def from_bytes(content: bytes, trusted: Iterable[str]) -> Any:
     import skops.io
 
     with zipfile.ZipFile(io.BytesIO(content)) as file:
-        if sum(each.file_size for each in file.infolist()) > min(len(content), MOST_UNPACKED_BYTES):
+        if sum(each.file_size for each in file.infolist()) > min(len(content), MOST_ARRAY_BYTES):
             raise ValueError("it has a packed estimator, and outfold writes none")
     needed = skops.io.get_untrusted_types(data=content)
     if unknown := sorted(set(needed) - ALLOWED - set(trusted)):

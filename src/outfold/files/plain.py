@@ -101,12 +101,3 @@ class PlainReader:
         content = self._bytes(offset, math.prod(shape) * dtype.itemsize)
         planes = np.frombuffer(content, np.uint8).reshape(dtype.itemsize, -1)
         return planes.T.copy().view(dtype).reshape(shape)
-
-
-def count_bytes(value: Any) -> int:
-    """Roughly what a fitted state takes up. Other libraries' objects count as nothing."""
-    if is_dataclass(value):
-        return sum(count_bytes(getattr(value, each.name)) for each in fields(value))
-    if isinstance(value, list):
-        return sum(map(count_bytes, value))
-    return len(value) if isinstance(value, str) else getattr(value, "nbytes", 0)

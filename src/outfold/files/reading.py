@@ -12,9 +12,9 @@ import pandas as pd
 from outfold.columns.frames import find_columns
 from outfold.files.formats import ATTRIBUTE, Options, Reading, match_names
 from outfold.files.frames import (
-    as_frame,
     find_name,
     needs_parsing,
+    typed_frame,
     with_target,
     without_empty_columns,
 )
@@ -129,7 +129,7 @@ def _read(
     is_text = {
         name: not opened.is_typed or needs_parsing(table[name], kinds.get(name)) for name in names
     }
-    frame = as_frame(table, is_text, typist, target, cast)
+    frame = typed_frame(table, is_text, typist, target, cast)
     typist.finish()
     reading = Reading(
         typist.formats,

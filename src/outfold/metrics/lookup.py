@@ -1,12 +1,12 @@
 """From what a user types to a metric that suits the target."""
 
-import difflib
 import inspect
 import math
 from typing import Any
 
 from sklearn.metrics import get_scorer_names
 
+from outfold.figures import near_match
 from outfold.metrics import for_classes, for_values
 from outfold.metrics.contract import Metric, Objective, RowMetric
 from outfold.metrics.for_classes import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, MCC, OF_ONE_CLASS
@@ -74,9 +74,9 @@ def find_metric(metric: Any, target: Target) -> Metric:
         return _built_in(name, target)
     if name in get_scorer_names():
         return ScorerMetric(name, target)
-    near = difflib.get_close_matches(kind.lower(), [*_NAMES, *get_scorer_names()], n=1)
+    hint = near_match(kind, [*_NAMES, *get_scorer_names()])
     raise ValueError(
-        f"Unknown metric {metric!r}{f' (did you mean {near[0]!r}?)' if near else ''}. Use one of "
+        f"Unknown metric {metric!r}{hint}. Use one of "
         f"{', '.join(_NAMES)}, or a name from sklearn.metrics.get_scorer_names()."
     )
 
@@ -127,3 +127,8 @@ def _find_class(label: str, target: Target) -> int:
     if label not in labels:
         raise ValueError(f"The metric names the class {label!r}, but y has {labels[:20]}.")
     return labels.index(label)
+
+
+def smooth_metric(metric: Metric, target: Target) -> Metric:
+    """What ranks candidates: the metric, unless it would first need a threshold for each."""
+    return loss_of(metric.objective, target) if metric.on_labels else metric

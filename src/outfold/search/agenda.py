@@ -8,15 +8,16 @@ from outfold.arrays import Array, sample_rows
 from outfold.assessment.estimate import N_PARTS
 from outfold.assessment.sampling import N_RESAMPLES
 from outfold.combiners.decision import N_OPTIONS
-from outfold.combiners.for_metric import smooth_metric
 from outfold.execution.tasks import Outcome, Task
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.contract import FoldFit, at_hand
 from outfold.metrics.contract import RowMetric
+from outfold.metrics.lookup import smooth_metric
 from outfold.oof import OutOfFold
 from outfold.search.candidate import Candidate
 from outfold.search.depth import seconds_for_depth
-from outfold.search.policy import LEAST_MINOR_SHARE, Policy
+from outfold.search.extension import LEAST_MINOR_SHARE
+from outfold.search.policy import Policy
 from outfold.search.request import Progress, Request
 from outfold.search.resuming import note_on
 from outfold.search.splits import Splits

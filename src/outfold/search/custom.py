@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from outfold.columns.frames import near_match
+from outfold.figures import near_match
 from outfold.learners.custom import CustomLearner
 from outfold.learners.estimator import learner_for
 from outfold.learners.inspection import refuse_if_fitted

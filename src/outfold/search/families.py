@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from outfold.columns.frames import near_match
-from outfold.extras import is_installed, require_extra
+from outfold.extras import EXTRAS, is_installed, require_extra
+from outfold.figures import near_match
 from outfold.learners import classic_families as classic
 from outfold.learners.boosting import Boosting
 from outfold.learners.builtin import BuiltIn
@@ -21,7 +21,6 @@ from outfold.learners.quadratic import Quadratic
 from outfold.learners.xgboost_trees import XGBoost
 from outfold.target import Target
 
-EXTRAS = ("xgboost", "catboost")
 _ON_REQUEST = math.nan  # no budget is at least this
 
 

@@ -9,28 +9,25 @@ import itertools
 import math
 import zlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from outfold.learners.builtin import BuiltIn
 from outfold.search.candidate import Candidate
+from outfold.search.extension import LEAST_SHARE_OF_BLEND, Extension
 from outfold.search.portfolio import Entry
 from outfold.search.request import Given, Request
 from outfold.search.sizing import Shape, Sized, fit_into, learn_from
-from outfold.search.splits import Splits, informative_rows
+from outfold.search.splits import Splits
 from outfold.search.tuning import Arm, Tuner
 from outfold.target import Target
 
-# Held-out rows: the fewest for a race, enough for one, enough for the weights, and the most.
+# Held-out rows: the fewest for a race, and enough for one.
 _FEWEST_RACE_ROWS = 300
 _RACE_ROWS = 3500
-_WEIGHING_ROWS = 7000
-_MOST_WEIGHING_ROWS = 40_000
 _FIRST_MODEL_SECONDS = 0.4
-LEAST_SHARE_OF_BLEND = 0.04
-LEAST_MINOR_SHARE = 0.015
 _LEAST_COMPLETENESS = 0.3
 _LEAST_GAIN = 0.035
 _OVERRUN = 1.4
@@ -61,11 +58,9 @@ class Policy:
         self._generosity = 1 / min(usual or 1, 1)
         self.candidates: list[Candidate] = []
         self.shares: dict[str, float] = {}
-        self._evidence_rows = max(informative_rows(target), 1)
+        self._extension = Extension(request, splits)
         # With fewer folds than before, rows that chose among earlier trials would be scored.
         self.n_folds = max([self._count_race_folds(), *(each.earlier_folds for each in earlier)])
-        self._enough_folds = min(self._folds_holding_out(_WEIGHING_ROWS), splits.count)
-        self._most_folds = min(self._folds_holding_out(_MOST_WEIGHING_ROWS), splits.count)
         self._race_share = self._choose_race_share()
         self.tuner = Tuner(request, splits, self.n_folds, target)
         is_short = request.budget * max(request.cores / 2, 1) < _SHORTEST_BUDGET_TO_TUNE
@@ -91,19 +86,16 @@ class Policy:
     def is_racing(self) -> bool:
         return bool(self._untried or self.tuner.arms)
 
-    def _folds_holding_out(self, rows: int) -> int:
-        return math.ceil(rows * self._splits.count / self._evidence_rows)
-
     def _count_race_folds(self) -> int:
         splits, request = self._splits, self._request
         if not splits.is_automatic:
             return splits.count
-        fewest = self._folds_holding_out(_FEWEST_RACE_ROWS)
+        fewest = splits.folds_holding_out(_FEWEST_RACE_ROWS)
         if request.plan.n_folds is not None:
             return min(max(request.plan.n_folds, fewest), splits.count)
         if not request.is_timed:
             return splits.count if splits.count <= 5 else 1
-        wanted = self._folds_holding_out(_RACE_ROWS)
+        wanted = splits.folds_holding_out(_RACE_ROWS)
         per_fold = sum(self._size(entry, math.inf).seconds for entry in self._untried[:6])
         affordable = 0.8 * request.cores * request.budget / max(per_fold, 1e-3)
         return int(np.clip(max(min(wanted, affordable), fewest), 1, splits.count))
@@ -121,19 +113,17 @@ class Policy:
         request = self._request
         if request.is_timed:
             return request.budget
-        entries = self._untried[: request.max_models] + [
-            Entry(each.name, each.family, each.learner, 0, 0)
-            for each in request.plan.given
-            if isinstance(each.learner, BuiltIn)
-        ]
+        given = [each for each in request.plan.given if isinstance(each.learner, BuiltIn)]
+        entries: list[Entry | Given] = [*self._untried[: request.max_models], *given]
         seconds = sum(self._size(entry, math.inf).seconds for entry in entries)
         seconds *= max(1, (request.max_models or 0) / max(len(entries), 1))
         return seconds * self.n_folds / request.cores
 
     def _first_folds(self, refits: int = 1) -> deque[int]:
         """A candidate's folds, and its refits if there will be no later stage for them."""
-        with_refits = self._splits.ordered or not self._request.is_timed
-        return deque([*range(self.n_folds), *range(-1, -1 - refits * with_refits, -1)])
+        if self._request.is_timed and not self._splits.ordered:
+            refits = 0
+        return deque([*range(self.n_folds), *range(-1, -1 - refits, -1)])
 
     @property
     def _longest_fit(self) -> float:
@@ -143,7 +133,7 @@ class Policy:
         learner = given.learner
         if isinstance(learner, BuiltIn):
             # The table may be far larger than the recipe's, and some learners' memory is bounded.
-            fits = self._size(Entry(given.name, given.family, learner, 0, 0), math.inf).learner
+            fits = self._size(given, math.inf).learner
             limits = [each for each in (learner.most_rows, fits.most_rows) if each is not None]
             learner = replace(learner, most_rows=min(limits, default=None))
         refits = max(given.refits, self._splits.ordered)  # no fold trains on the newest rows
@@ -246,7 +236,7 @@ class Policy:
         if self._untried or not tuner.arms or not tuner.catch_up(self.candidates, members):
             return None
         # An estimator that has not yet finished as given may hang, and so would all its trials.
-        given = self.candidates[: len(self._request.plan.given) * self._request.is_timed]
+        given = self.candidates[: len(self._request.plan.given)] if self._request.is_timed else []
         unproven = {each.family for each in given if each.state == "running"}
         while ready := [arm for name, arm in tuner.arms.items() if name not in unproven]:
             arm = max(ready, key=self._claim)
@@ -304,7 +294,8 @@ class Policy:
         rivals = len({each.family for each in finished} - {"linear", "quadratic"})
         return 0.15 + 0.6 * max(rivals, 1) * share
 
-    def _size(self, entry: Entry, seconds: float) -> Sized:
+    def _size(self, entry: Entry | Given, seconds: float) -> Sized:
+        assert isinstance(entry.learner, BuiltIn)
         fitted = [
             each for each in self.candidates if each.family == entry.family and each.has_fold_fits
         ]
@@ -318,37 +309,7 @@ class Policy:
 
     def extend_member(self, seconds_left: float) -> bool:
         """Give one member another fit, if there is one that is worth it and has time to finish."""
-        if not self._request.is_timed or self._splits.ordered:
-            return False
-        options = [
-            (stage, -self.shares[member.name], number, member)
-            for member in self.candidates
-            if member.state == "finished" and self.shares.get(member.name, 0) >= LEAST_MINOR_SHARE
-            for stage, number in self._further_fits(member)
-            if member.seconds_per_fold * (1.25 if number < 0 else 1.1)
-            < min(seconds_left, self._request.seconds_per_model - member.seconds_promised)
-        ]
-        if not options:
-            return False
-        _, _, number, member = min(options, key=lambda option: option[:2])
-        member.ask(number)
-        return True
-
-    def _further_fits(self, member: Candidate) -> Iterator[tuple[float, int]]:
-        """Fold numbers by stage: two refits, folds that sharpen the weights, then more refits.
-
-        Time that is still left goes to minor members, and then to the remaining folds.
-        """
-        is_minor = self.shares[member.name] < LEAST_SHARE_OF_BLEND
-        if member.refits_asked < (1 if is_minor else member.most_refits):
-            yield 10 * is_minor + member.refits_asked, -1 - member.refits_asked
-        number = member.next_fold
-        if number < self._most_folds and not self._request.keeps_everyone:
-            is_needed = number < self._enough_folds
-            yield (
-                10 * is_minor + 1 + number / self._enough_folds if is_needed else 20 + number,
-                number,
-            )
+        return self._extension.extend(self.candidates, self.shares, seconds_left)
 
 
 def _is_affordable(sized: Sized, seconds: float) -> bool:

@@ -11,13 +11,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from outfold.columns.frames import near_match
 from outfold.combiners.pool import Pool
-from outfold.extras import require_extra
+from outfold.extras import EXTRAS, require_extra
+from outfold.figures import near_match
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.custom import CustomLearner
 from outfold.search.candidate import Candidate
-from outfold.search.families import EXTRAS, FAMILIES, Family, Needs
+from outfold.search.families import FAMILIES, Family, Needs
 from outfold.search.request import Given, Plan
 
 FORMAT_VERSION = 1

@@ -2,20 +2,15 @@
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from outfold.arrays import Array
 from outfold.execution.batch import on_cluster
 from outfold.execution.local import LocalExecutor
-from outfold.folds import Fold
-from outfold.learners.contract import Dataset, FoldFit
-from outfold.oof import Bag, OutOfFold
+from outfold.learners.contract import Dataset
 from outfold.search.agenda import Search
-from outfold.search.candidate import Candidate
-from outfold.search.policy import LEAST_SHARE_OF_BLEND, Policy
+from outfold.search.found import Found, collect
+from outfold.search.policy import Policy
 from outfold.search.request import Request
 from outfold.search.resuming import earlier_candidates
 from outfold.search.sizing import Shape
@@ -27,20 +22,6 @@ from outfold.store.shelf import Shelf
 _SECONDS_WORTH_A_PROCESS = 15
 _MOST_BYTES_TO_COPY = 50_000_000
 _MOST_CLASSES_WORTH_A_PROCESS = 30  # with more, the time goes to large arrays, outside the GIL
-_LEAST_PART_OF_A_BAG = 1 / 3
-
-
-@dataclass
-class Found:
-    candidates: list[Candidate]
-    everyone: OutOfFold  # every finished candidate
-    contenders: OutOfFold  # those that the default blend weighs, often on more rows
-    bags: dict[str, Bag]
-    steering: Array | None  # a mask of the rows that chose among trials
-    n_folds: int
-    folds: list[Fold]  # that any candidate was scored on
-    one_fold: Fold  # the first, or in time order the last
-    fits_on_it: dict[str, FoldFit]
 
 
 def run_search(
@@ -75,7 +56,7 @@ def run_search(
             each.reason = "its refit on all rows did not finish"
         elif each.state == "running":
             each.give_up("stopped", reason)
-    return _collect(policy, data, splits, request)
+    return collect(policy, data, splits, request)
 
 
 def _count_processes(request: Request, data: Dataset, seconds: float) -> int:
@@ -92,65 +73,3 @@ def _count_processes(request: Request, data: Dataset, seconds: float) -> int:
         if is_worth_it and data.target.width <= _MOST_CLASSES_WORTH_A_PROCESS
         else 0
     )
-
-
-def _collect(policy: Policy, data: Dataset, splits: Splits, request: Request) -> Found:
-    candidates, target = policy.candidates, data.target
-    finished = [each for each in candidates if each.state == "finished"]
-    if not candidates:
-        raise ValueError(
-            "None of these families suits this table. Include another, such as 'linear'."
-        )
-    if not finished:
-        causes = "".join(f"\n  {each.name}: {each.reason}" for each in candidates)
-        raise ValueError(f"Every candidate failed:{causes}")
-    predictions = {each.name: each.gather(target) for each in finished}
-    families = {each.name: each.family for each in candidates}
-    methods = dict.fromkeys(families, "predict_proba")
-    everyone = OutOfFold(predictions, methods, target, splits.times, families).only(predictions)
-
-    # Those that were given further folds can be weighed on more rows, without the rest.
-    covered = {name: int((~np.isnan(values[:, 0])).sum()) for name, values in predictions.items()}
-    needed = min(
-        [covered[name] for name in covered if policy.shares.get(name, 1) >= LEAST_SHARE_OF_BLEND]
-        or covered.values()
-    )
-    for each in finished:
-        if covered[each.name] < needed:
-            each.reason = each.reason or "it added little on the first folds"
-    contenders = everyone.only(name for name in covered if covered[name] >= needed)
-    partial = {} if request.plan.n_folds else _partial_bags(candidates, contenders)
-    contenders = replace(contenders, predictions=contenders.predictions | partial, methods=methods)
-
-    usable = [each for each in candidates if each.name in predictions or each.name in partial]
-    number = policy.n_folds - 1 if splits.ordered else 0
-    return Found(
-        candidates,
-        everyone,
-        contenders.only(contenders.predictions),
-        {each.name: each.bag() for each in usable},
-        policy.tuner.steering if any(each.is_trial for each in usable) else None,
-        policy.n_folds,
-        [splits[n] for n in range(1 + max(max(each.fits) for each in usable))],
-        splits[number],
-        {each.name: each.fits[number][1] for each in usable},
-    )
-
-
-def _partial_bags(candidates: list[Candidate], table: OutOfFold) -> dict[str, Array]:
-    """Predictions of those that were stopped with some of their folds, so that those still count.
-
-    Their other rows get the plain mean of the finished candidates. It was fitted to nothing, and
-    adds nothing to those candidates, so the weight is earned on the real rows.
-    """
-    rows, partial = table.usable_rows(), {}
-    for each in candidates:
-        if each.state == "stopped" and 0 in each.fits and not each.bars and not table.ordered:
-            predictions = each.gather(table.target)
-            is_missing = np.isnan(predictions[:, 0])
-            if 1 - is_missing[rows].mean() >= _LEAST_PART_OF_A_BAG:
-                others = [values[is_missing] for values in table.predictions.values()]
-                predictions[is_missing] = np.mean(others, axis=0)
-                partial[each.name] = predictions
-                each.reason += f"; its {len(each.fits)} finished folds may still earn weight"
-    return partial

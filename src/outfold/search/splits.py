@@ -1,5 +1,7 @@
 """The folds of a search: the user's own, or shuffled ones that suit the table's size."""
 
+import math
+
 import numpy as np
 
 from outfold.arrays import Array
@@ -45,6 +47,9 @@ class Splits:
         if self.count < 1 + self.is_automatic:
             raise ValueError("Holding rows out needs at least 2 rows, or 2 groups, with weight.")
         self.ordered = self.times is not None
+
+    def folds_holding_out(self, rows: int) -> int:
+        return math.ceil(rows * self.count / max(informative_rows(self._target), 1))
 
     def __getitem__(self, number: int) -> Fold:
         if number < 0:

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from outfold.combiners.for_metric import smooth_metric
 from outfold.folds import deal_rows
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.custom import CustomLearner
+from outfold.metrics.lookup import smooth_metric
 from outfold.search.candidate import Candidate
 from outfold.search.families import Family
 from outfold.search.request import Request

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from outfold.estimators import members
-from outfold.estimators.board import STACK_ROWS
+from outfold.estimators.automatic.board import STACK_ROWS
 from outfold.search.custom import own_family
 from outfold.search.families import FAMILIES, Family, Needs, choose_families
 from outfold.search.portfolio import PORTFOLIO, entries_of

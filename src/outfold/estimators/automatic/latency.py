@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from outfold.arrays import count_rows
 from outfold.columns.frames import as_frame, has_names
 from outfold.columns.table import Table
 from outfold.combiners.trimming import Price
-from outfold.files.plain import count_bytes
 from outfold.learners.merging import merged
 from outfold.oof import Bag
 
@@ -23,7 +23,7 @@ _LONGEST_TIMING = 0.05
 
 def price_by_size(bag: Bag) -> Price:
     """It reads no clock, so that an untimed search stays repeatable."""
-    sizes = [count_bytes(model) + _BYTES_PER_CALL for model in bag.at_hand().models]
+    sizes = [_count_bytes(model) + _BYTES_PER_CALL for model in bag.at_hand().models]
     return Price(np.cumsum(sizes), bag.all_shares)
 
 
@@ -61,3 +61,12 @@ def median_ms(function: Callable[[Any], Any], inputs: Sequence[Any]) -> float:
         if sum(seconds) > _LONGEST_TIMING and len(seconds) >= 3:
             break
     return 1000 * statistics.median(seconds)
+
+
+def _count_bytes(value: Any) -> int:
+    """Roughly what a fitted state takes up. Other libraries' objects count as nothing."""
+    if is_dataclass(value):
+        return sum(_count_bytes(getattr(value, each.name)) for each in fields(value))
+    if isinstance(value, list):
+        return sum(map(_count_bytes, value))
+    return len(value) if isinstance(value, str) else getattr(value, "nbytes", 0)

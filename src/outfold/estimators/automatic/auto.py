@@ -12,16 +12,17 @@ from sklearn.base import is_classifier
 
 from outfold.arrays import sample_rows
 from outfold.assessment.guards import giveaways, ignored_counters, order_in_time
-from outfold.columns.records import Fingerprints
+from outfold.columns.copies import Fingerprints
 from outfold.columns.table import Table
 from outfold.combiners.fixed import Average, Vote
 from outfold.combiners.for_metric import ForMetric
 from outfold.combiners.pool import Combiner, Pool
-from outfold.estimators import planning
 from outfold.estimators.assessed import rows_to_probe
+from outfold.estimators.automatic import planning
+from outfold.estimators.automatic.problem import Problem
+from outfold.estimators.automatic.roles import Roles, read_monotone
+from outfold.estimators.automatic.searched import Searched
 from outfold.estimators.base import Classifier, Regressor, Standing
-from outfold.estimators.problem import Problem, Roles, read_monotone
-from outfold.estimators.searched import Searched
 from outfold.execution.cores import count_cores
 from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
@@ -29,9 +30,10 @@ from outfold.metrics.lookup import find_metric
 from outfold.oof import Bag, OutOfFold
 from outfold.search.depth import find_correction
 from outfold.search.families import Family, Needs
+from outfold.search.found import Found
 from outfold.search.recipe import CARRIED, Recipe, as_plain, describe_member
 from outfold.search.request import Plan, Progress, Request
-from outfold.search.running import Found, run_search
+from outfold.search.running import run_search
 from outfold.target import Target
 
 _CHARACTERS_PER_SECOND = 1_000_000  # of budget, which keeps text encoding to about a third of it
@@ -295,7 +297,7 @@ class _AutoStack(Searched):
     def _keep(self, found: Found, own: dict[str, Family], carried: dict[str, Any]) -> None:
         self._everyone, self._contenders = found.everyone, found.contenders
         self._bags, self._steering, self._folds = found.bags, found.steering, found.folds
-        self._allowance, self._imitations = None, {}
+        self._latency_budget, self._imitations = None, {}
         self._fold_models = {name: Bag([fit.model]) for name, fit in found.fits_on_it.items()}
         self._table = self._table_for(self.final_estimator)
         self._standings = [

@@ -1,67 +1,27 @@
 """From the arguments of an automatic stack's `fit` to what its search works on."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array, count_rows
 from outfold.columns import kinds
 from outfold.columns.containers import own_columns
-from outfold.columns.frames import as_frame, column_names, has_names, near_match
-from outfold.columns.records import describe_copies, find_copies
-from outfold.columns.schema import KINDS, Schema, learn_schema
+from outfold.columns.copies import describe_copies, find_copies
+from outfold.columns.frames import as_frame, has_names
+from outfold.columns.schema import Schema, learn_schema
 from outfold.columns.table import Table
+from outfold.estimators.automatic.roles import Roles, read_kinds
 from outfold.folds import Fold, forward_folds, make_folds
 from outfold.search.splits import Splits
-from outfold.target import Target, read_target
+from outfold.target import read_target
 
 _MOST_CLASSES = 1000
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Columns of X that say how to split or weigh the rows. Only the time is also a feature."""
-
-    fold_column: Any = None
-    weight_column: Any = None
-    group_column: Any = None
-    time_column: Any = None
-
-    @property
-    def ignored(self) -> set[str]:
-        named = (self.fold_column, self.weight_column, self.group_column)
-        return {str(name) for name in named if name is not None}
-
-    def read(self, role: str, frame: Any, table_name: str = "X") -> pd.Series | None:
-        name = getattr(self, role)
-        if name is None:
-            return None
-        names = [] if sparse.issparse(frame) else column_names(frame)
-        if str(name) not in names:
-            hint = near_match(str(name), names)
-            raise ValueError(f"The {role.replace('_', ' ')} {name!r} is not in {table_name}{hint}.")
-        column = frame.iloc[:, names.index(str(name))]
-        if column.isna().any():
-            raise ValueError(
-                f"The {role.replace('_', ' ')} {name!r} is blank in {column.isna().sum():,} rows "
-                f"of {table_name}. Fill them in or drop them."
-            )
-        return column
-
-    @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> "Roles":
-        return cls(**{each.name: parameters[each.name] for each in fields(cls)})
-
-    def present_in(self, frame: Any) -> "Roles":
-        names = [] if sparse.issparse(frame) else column_names(frame)
-        return Roles(**{role: name for role, name in vars(self).items() if str(name) in names})
 
 
 class Problem:
@@ -80,8 +40,8 @@ class Problem:
         self._given, self._roles = [X], roles
         self._frames = [as_frame(X)]
         self._n_training = count_rows(self._frames[0])
-        weights = _either(weights, "sample_weight", roles, "weight_column", self._frames[0])
-        groups = _either(groups, "groups", roles, "group_column", self._frames[0])
+        weights = roles.given_or_read(weights, "sample_weight", "weight_column", self._frames[0])
+        groups = roles.given_or_read(groups, "groups", "group_column", self._frames[0])
         self.target = read_target(
             y, self._n_training, classify=classify, sample_weight=weights, groups=groups
         )
@@ -110,7 +70,9 @@ class Problem:
             raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
         (X, y, *rest), roles, training = validation, self._roles, self.target
         frame, name = as_frame(X), "the validation table"
-        weights = _either(next(iter(rest), None), "weights", roles, "weight_column", frame, name)
+        weights = roles.given_or_read(
+            next(iter(rest), None), "weights", "weight_column", frame, name
+        )
         if np.ndim(y) != 1 or len(y) != count_rows(frame) or not len(y):
             raise ValueError("The validation table needs rows, and one y for each.")
         if weights is not None or training.weights is not None:
@@ -137,7 +99,8 @@ class Problem:
         """The schema of the training rows, and the table of all rows that have weight."""
         present = np.split(self.target.present, [self._n_training])
         kept = [_rows_of(frame, mask) for frame, mask in zip(self._frames, present, strict=False)]
-        schema, table = learn_schema(kept[0], most_characters, self._kinds(given_kinds, monotone))
+        kinds_by_name = read_kinds(given_kinds, monotone, self._roles, self._frames[0])
+        schema, table = learn_schema(kept[0], most_characters, kinds_by_name)
         schema.are_named = has_names(self._given[0])
         if with_raw and schema.are_named:
             schema.raw_columns = [name for name in schema.names if name not in self._roles.ignored]
@@ -148,27 +111,6 @@ class Problem:
                 for each, X, mask in zip(tables, self._given, present, strict=False)
             ]
         return schema, tables[0].followed_by(tables[1]) if self.has_validation else tables[0]
-
-    def _kinds(self, given: Any, monotone: Any) -> dict[str, str]:
-        frame = self._frames[0]
-        names = [] if sparse.issparse(frame) else column_names(frame)
-        found = {str(name): kind for name, kind in dict(given or {}).items()}
-        for name, kind in found.items():
-            if name not in names:
-                raise ValueError(
-                    f"There is no column {name!r} to read as {kind}{near_match(name, names)}."
-                )
-            if kind not in KINDS:
-                raise ValueError(
-                    f"{kind!r} is not a kind of column. Use one of {', '.join(KINDS)}."
-                )
-        # A counter that the user has named for its order is a quantity, not an identifier.
-        for name in map(
-            str, [self._roles.time_column, *(monotone if isinstance(monotone, Mapping) else ())]
-        ):
-            if name in names and kinds.is_number_dtype(frame.dtypes.iloc[names.index(name)]):
-                found.setdefault(name, "number")
-        return found | dict.fromkeys(self._roles.ignored, "ignored")
 
     def makes_shuffled_folds(self, cv: Any) -> bool:
         is_ours = isinstance(cv, Integral) or (isinstance(cv, str) and cv == "auto")
@@ -223,7 +165,7 @@ class Problem:
         if (column := roles.read("time_column", frame)) is not None:
             if is_count and cv < 1:
                 raise ValueError(f"cv must be 1 or more, not {cv}.")
-            times = np.unique(as_times(column), return_inverse=True)[1]
+            times = kinds.ranks_in_time(column)
             return Splits(
                 target, seed, forward_folds(times, cv if is_count else None, target), times
             )
@@ -234,51 +176,8 @@ class Problem:
         return Splits(target, seed, *make_folds(cv, frame, target, seed))
 
 
-def read_monotone(monotone: Any, schema: Schema, table: Table, target: Target) -> Array | None:
-    """The direction of each of the table's numbers, or None if none is constrained."""
-    if not monotone:
-        return None
-    if not isinstance(monotone, Mapping) or not set(monotone.values()) <= {-1, 0, 1}:
-        raise ValueError("monotone must map column names to 1 (never falls) or -1 (never rises).")
-    if target.width > 2:
-        raise ValueError("A monotonic constraint needs a numeric target or two classes.")
-    directions, found = np.zeros(table.numbers.shape[1], int), schema.kinds()
-    for name, direction in ((str(name), each) for name, each in monotone.items()):
-        if name not in found:
-            raise ValueError(
-                f"monotone names {name!r}, which is not in X{near_match(name, found)}."
-            )
-        if name in schema.numbers:
-            directions[schema.numbers.index(name)] = direction
-        elif found[name] != "ignored":
-            kind = "sparse" if schema.is_sparse else f"a {found[name]}"
-            raise ValueError(f"Only a dense number can be monotone, but {name!r} is {kind} column.")
-    return directions if directions.any() else None
-
-
-def _either(
-    values: Any, argument: str, roles: Roles, role: str, frame: Any, table_name: str = "X"
-) -> Any:
-    if values is not None and getattr(roles, role) is not None:
-        raise ValueError(f"Give {argument} or a {role.replace('_', ' ')}, not both.")
-    return roles.read(role, frame, table_name) if values is None else values
-
-
 def _rows_of(frame: Any, mask: Array) -> Any:
     return frame if mask.all() else _safe_indexing(frame, np.flatnonzero(mask))
-
-
-def as_times(column: pd.Series) -> Array:
-    if kinds.is_number_dtype(column.dtype):
-        return np.asarray(column)
-    try:
-        is_number = kinds.infer_kind(column) == "number"
-        return kinds.to_numbers(column) if is_number else kinds.to_days(column)
-    except ValueError:
-        raise ValueError(
-            f"The time column {column.name!r} must hold numbers or dates, but has values such as "
-            f"{column.iloc[0]!r}."
-        ) from None
 
 
 def _folds_from(column: pd.Series) -> list[tuple[Array, Array]]:

@@ -11,22 +11,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from outfold.arrays import Array
 from outfold.assessment.estimate import CrossFit
-from outfold.columns.frames import has_names, near_match
+from outfold.columns.frames import has_names
 from outfold.combiners.fixed import Average
-from outfold.combiners.for_metric import BestOfFamily, combiner_for, smooth_metric
+from outfold.combiners.for_metric import BestOfFamily, combiner_for
 from outfold.combiners.greedy import GreedySelection
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Combiner, Pool
-from outfold.estimators import board, planning
+from outfold.estimators.automatic import board, planning
+from outfold.estimators.automatic.trimmed import Trimmed
 from outfold.estimators.base import Board, kept
 from outfold.estimators.exporting import Exportable
 from outfold.estimators.stored import FoundMembers
-from outfold.estimators.trimmed import Trimmed
+from outfold.figures import near_match
 from outfold.files.atomic import replacing
 from outfold.folds import Fold
 from outfold.learners.estimator import EstimatorLearner
 from outfold.metrics.contract import Metric
-from outfold.metrics.lookup import usual_metrics
+from outfold.metrics.lookup import smooth_metric, usual_metrics
 from outfold.oof import Bag, OutOfFold
 from outfold.search.recipe import write_recipe
 
@@ -68,7 +69,7 @@ class Searched(Trimmed):
 
     def _final_combination(self, rows: Array) -> Pool | MetaModel:
         # A recipe's weights may have come from these very rows, so the estimate learns its own.
-        if self._fixed is None or self._allowance is not None:
+        if self._fixed is None or self._latency_budget is not None:
             return super()._final_combination(rows)
         return self._fixed.learn(self._table.take(rows))
 
@@ -150,7 +151,7 @@ class Searched(Trimmed):
             max_latency_ms=None,
             _table=table,
             _fixed=None,
-            _allowance=None,
+            _latency_budget=None,
         )
         twin._fit_combiner()
         return twin
@@ -162,7 +163,7 @@ class Searched(Trimmed):
 
     @property
     def _own_row(self) -> str:
-        is_default = self.final_estimator is None and self._fixed is self._allowance is None
+        is_default = self.final_estimator is None and self._fixed is self._latency_budget is None
         return board.STACK_ALL if is_default else board.STACK_CHOSEN
 
     def extract(self, name: str) -> Self:

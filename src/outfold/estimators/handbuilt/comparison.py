@@ -9,12 +9,12 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from outfold.arrays import count_rows
-from outfold.columns.records import Fingerprints, tables_to_compare
+from outfold.columns.copies import Fingerprints, tables_to_compare
 from outfold.combiners.fixed import Average, Vote
-from outfold.estimators.blend import BlendClassifier, BlendRegressor
-from outfold.estimators.handbuilt import indexable
+from outfold.estimators.handbuilt.blend import BlendClassifier, BlendRegressor
+from outfold.estimators.handbuilt.shared import indexable
+from outfold.estimators.handbuilt.stack import StackClassifier, StackRegressor
 from outfold.estimators.members import as_layers, without_dropped
-from outfold.estimators.stack import StackClassifier, StackRegressor
 from outfold.execution.batch import run_all
 from outfold.execution.tasks import Task
 from outfold.folds import refit_fold

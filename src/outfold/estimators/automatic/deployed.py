@@ -16,15 +16,15 @@ from outfold.assessment.drift import describe_drift, find_drift
 from outfold.assessment.estimate import CrossFit, estimate_score
 from outfold.assessment.evaluation import Evaluation
 from outfold.columns.containers import own_columns
+from outfold.columns.copies import Fingerprints
 from outfold.columns.frames import as_frame, few_rows, has_names, records_as_frame
-from outfold.columns.records import Fingerprints
 from outfold.columns.schema import Schema
 from outfold.columns.table import Table
 from outfold.combiners.decision import tilted
 from outfold.estimators import exposure
+from outfold.estimators.automatic.latency import quickened
+from outfold.estimators.automatic.roles import Roles
 from outfold.estimators.base import kept
-from outfold.estimators.latency import quickened
-from outfold.estimators.problem import Roles
 from outfold.estimators.saved import Saved
 from outfold.execution.cores import count_cores, one_blas_thread
 from outfold.learners.custom import CustomModel
@@ -73,7 +73,7 @@ class Deployed(Saved):
         ignored = [name for name in self._needed_columns() if self.column_kinds_[name] == "ignored"]
         kinds = self.column_kinds_ | dict.fromkeys(ignored, "text")
         roles = {self._carried["weight_column"]: "number", self._carried["group_column"]: "text"}
-        classes = self.classes_.tolist() if hasattr(self, "classes_") else None
+        classes = None if self._classes is None else self._classes.tolist()
         for_scoring = {str(name): kind for name, kind in roles.items() if name is not None}
         return Expected(kinds, levels, classes, self._schema.are_named, self._reading, for_scoring)
 
@@ -94,7 +94,7 @@ class Deployed(Saved):
         table, frame = self._encode(X), as_frame(X)
         roles = Roles.of(self._carried).present_in(frame)
         weights = roles.read("weight_column", frame) if sample_weight is None else sample_weight
-        groups, classes = roles.read("group_column", frame), getattr(self, "classes_", None)
+        groups, classes = roles.read("group_column", frame), self._classes
         target = target_like(y, len(table), weights, classes, groups)
         predictions = self._predict_encoded(
             table, "predict" if classes is None else "predict_proba"

@@ -4,12 +4,10 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from outfold.arrays import Array
-from outfold.assessment.estimate import CrossFit
+from outfold.assessment.estimate import CrossFit, on_common_rows
 from outfold.columns.table import Table
 from outfold.estimators.base import Board, Standing
 from outfold.metrics.contract import Metric
@@ -47,8 +45,7 @@ def make_board(
     for name, members in stacks.items():
         costs = board.loc[members, ["fits", "fit_seconds", "predict_ms"]].sum(skipna=False)
         board.loc[name] = {"family": "stack", "state": "finished", "reason": "", **costs}
-    common = _common_rows(list(fits.values()))
-    fits = {name: fit.within(common) for name, fit in fits.items()}
+    fits = dict(zip(fits, on_common_rows([*fits.values()]), strict=True))
     for metric in metrics:
         board[metric.name] = pd.Series({name: fit.score(metric) for name, fit in fits.items()})
     board["weight"] = pd.Series(weights, dtype=float)
@@ -58,9 +55,3 @@ def make_board(
     names = [metrics[0].name, "weight", *(metric.name for metric in metrics[1:])]
     columns = [*names, "family", "fits", "fit_seconds", "predict_ms", "state", "reason"]
     return dict(board.astype({"fits": int})[columns].reset_index().to_dict("list"))
-
-
-def _common_rows(fits: list[CrossFit]) -> Array:
-    """Scores are comparable only on the same rows."""
-    rows = np.concatenate([fit.rows for fit in fits])
-    return np.asarray(np.bincount(rows) == len(fits))

@@ -4,19 +4,19 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from outfold.arrays import Array
+from outfold.assessment.estimate import on_common_rows
 from outfold.columns.table import Table
 from outfold.combiners.for_metric import ForMetric
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Pool
 from outfold.combiners.trimming import Choice, Imitation, Price
-from outfold.estimators import latency
+from outfold.estimators.automatic import latency
+from outfold.estimators.automatic.deployed import Deployed
 from outfold.estimators.base import Board, kept
-from outfold.estimators.deployed import Deployed
 from outfold.oof import OutOfFold
 
 _NEGLIGIBLE = 5e-4  # of the loss
@@ -26,7 +26,7 @@ _STEP = 1.7  # between the frontier's latencies
 
 
 @dataclass(frozen=True)
-class _Allowance:
+class _LatencyBudget:
     """Milliseconds for the members, and what each would take."""
 
     prices: dict[str, Price]
@@ -38,16 +38,19 @@ class Trimmed(Deployed):
     max_latency_ms: float | None
     _everyone: OutOfFold
     _sample: Table
-    _allowance: _Allowance | None = None
+    _latency_budget: _LatencyBudget | None = None
     _imitations: dict[Any, Imitation]  # copies share it, as they all start from the same blends
 
     def _imitation(self, rows: Array) -> Imitation:
         key = (*self._table.predictions, self._metric.name, hash(rows.tobytes()))
         if key not in self._imitations:
-            table, is_anchored = self._table.take(rows), self._metric.objective.kind != "tweedie"
-            pool = ForMetric(self._metric).learn(table)
-            self._imitations[key] = Imitation(pool, table, is_anchored)
+            pool = ForMetric(self._metric).learn(self._table.take(rows))
+            self._imitations[key] = self._imitation_of(pool, rows)
         return self._imitations[key]
+
+    def _imitation_of(self, pool: Pool, rows: Array) -> Imitation:
+        is_anchored = self._metric.objective.kind != "tweedie"
+        return Imitation(pool, self._table.take(rows), is_anchored)
 
     def _pool_of(self, choice: Choice, rows: Array) -> Pool:
         weights = choice.weights | {
@@ -58,7 +61,7 @@ class Trimmed(Deployed):
         return ForMetric(self._metric, weights).learn(self._table.only(choice.weights).take(rows))
 
     def _in_time(self, rows: Array) -> Choice | None:
-        allowance = self._allowance
+        allowance = self._latency_budget
         if allowance is None or not allowance.prices.keys() & self._table.predictions:
             return None
         return self._imitation(rows).choose(allowance.prices, allowance.milliseconds)
@@ -68,7 +71,7 @@ class Trimmed(Deployed):
             return super()._combine_on(rows)
         if self.final_estimator is None:
             return self._pool_of(choice, rows)
-        chosen = self._copy_with(_table=self._table.only(choice.weights), _allowance=None)
+        chosen = self._copy_with(_table=self._table.only(choice.weights), _latency_budget=None)
         return chosen._combine_on(rows)
 
     def _final_combination(self, rows: Array) -> Pool | MetaModel:
@@ -77,9 +80,8 @@ class Trimmed(Deployed):
         choice = self._in_time(rows)
         if choice is None and self.final_estimator is None:
             assert isinstance(combination, Pool)
-            is_anchored = self._metric.objective.kind != "tweedie"
             prices = {name: latency.price_by_size(self._bags[name]) for name in combination.members}
-            imitation = Imitation(combination, self._table.take(rows), is_anchored)
+            imitation = self._imitation_of(combination, rows)
             choice = imitation.choose(prices, negligible=_NEGLIGIBLE)
             combination = self._pool_of(choice, rows)
         self._sizes = {} if choice is None else choice.sizes
@@ -105,8 +107,8 @@ class Trimmed(Deployed):
         return latency.median_ms(self.predict, self._single_rows() * 2)
 
     def _allowed(self, prices: dict[str, Price], milliseconds: float) -> Self:
-        allowance = _Allowance(prices, milliseconds)
-        twin = self._copy_with(_table=self._everyone, _allowance=allowance, _correction=None)
+        allowance = _LatencyBudget(prices, milliseconds)
+        twin = self._copy_with(_table=self._everyone, _latency_budget=allowance, _correction=None)
         twin._fit_combiner()
         return twin
 
@@ -149,12 +151,11 @@ class Trimmed(Deployed):
         stacks = [whole._allowed(prices, cheapest * _STEP**step) for step in range(count)]
         smaller = {str(each._sizes): each for each in stacks if each._sizes != whole._sizes}
         distinct = [*smaller.values(), whole]
-        fits = [each._unseen(each._cross_fit()) for each in distinct]
-        common = np.bincount(np.concatenate([fit.rows for fit in fits])) == len(fits)
+        fits = on_common_rows([each._unseen(each._cross_fit()) for each in distinct])
         rows = [
             {
                 "latency_ms": stack.latency_ms_,
-                self._metric.name: fit.within(common).score(self._metric),
+                self._metric.name: fit.score(self._metric),
                 "models": sum(len(bag.models) for bag in stack._member_bags().values()),
                 "members": ", ".join(stack._combination.members),
             }

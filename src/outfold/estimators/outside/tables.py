@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from outfold.columns.frames import as_frame, has_names
+from outfold.estimators.outside.columns import is_counter, is_whole
 from outfold.files.formats import Options, loose_name, match_names
 from outfold.files.frames import find_name
-from outfold.files.predictions import is_counter, is_whole
 from outfold.files.reading import read_first
 from outfold.files.writing import unescaped
 
@@ -67,7 +67,7 @@ def _is_file(source: Any) -> bool:
 
 
 @dataclass
-class Given:
+class OutsideTable:
     """A file, a frame, a series or an array, as a frame. `where` names it in a message."""
 
     source: Any
@@ -111,7 +111,7 @@ class Given:
         return ids, self.frame.drop(columns=name)
 
 
-def find_id_column(truth: Given, first: Given, target: str | None) -> str | None:
+def find_id_column(truth: OutsideTable, first: OutsideTable, target: str | None) -> str | None:
     """Of the columns that both have: "id", or the first that could be one, or a row counter."""
     shared = match_names(list(first.frame), list(truth.frame))
     keys = [

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from outfold.arrays import Array
 from outfold.combiners.features import meta_feature_names, meta_features
 from outfold.estimators.base import Classifier, Regressor
-from outfold.estimators.handbuilt import HandBuilt, Learners
+from outfold.estimators.handbuilt.shared import HandBuilt, Learners
 from outfold.folds import in_time_order, make_folds
 from outfold.learners.contract import Dataset
 from outfold.learners.inspection import refuse_if_fitted
@@ -112,7 +112,7 @@ class _Stack(TransformerMixin, HandBuilt):
         """The features that the meta-learner gets for new rows."""
         self._check_is_whole()
         outputs, columns = self._meta_inputs(X, list(self._layers[-1]))
-        return meta_features(outputs, getattr(self, "classes_", None), columns)
+        return meta_features(outputs, self._classes, columns)
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit, and return the out-of-fold meta features, so that a later step is safe to train.
@@ -125,7 +125,7 @@ class _Stack(TransformerMixin, HandBuilt):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` gives."""
         self._check_is_whole()
-        names = meta_feature_names(self._layers[-1], getattr(self, "classes_", None))
+        names = meta_feature_names(self._layers[-1], self._classes)
         if self._passed_through is not None:
             if input_features is None:
                 unnamed = [f"x{position}" for position in range(self.n_features_in_)]

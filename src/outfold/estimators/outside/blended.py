@@ -8,13 +8,14 @@ import pandas as pd
 from outfold.arrays import Array, sample_rows
 from outfold.assessment.estimate import N_PARTS
 from outfold.combiners.decision import tilted
-from outfold.combiners.for_metric import combiner_for, smooth_metric
+from outfold.combiners.for_metric import combiner_for
 from outfold.combiners.pool import Combiner
 from outfold.estimators.assessed import Assessed
 from outfold.estimators.base import Standing
 from outfold.files.writing import prediction_frame
 from outfold.learners.estimator import EstimatorLearner
 from outfold.metrics.contract import Metric
+from outfold.metrics.lookup import smooth_metric
 from outfold.oof import OutOfFold
 
 _MOST_CELLS = 15_000_000  # for the weights, and as many again for the estimate
@@ -55,10 +56,7 @@ class Blended(Assessed):
 
     @property
     def _has_probabilities(self) -> bool:
-        return (
-            not self._table.target.is_regression
-            and getattr(self._combination, "scale", "") != "votes"
-        )
+        return not (self._table.target.is_regression or self._counts_votes)
 
     def _singles(self) -> OutOfFold:
         return self._table
@@ -85,7 +83,7 @@ class Blended(Assessed):
     def _blend(self, outputs: dict[str, Array], ids: pd.Index) -> pd.DataFrame:
         combination = self._combination
         values = combination.combine({name: outputs[name] for name in combination.members})
-        classes = getattr(self, "classes_", None)
+        classes = self._classes
         named = (
             None if classes is None else np.asarray(classes)[tilted(values, self._tilt).argmax(1)]
         )

@@ -11,15 +11,20 @@ import pandas as pd
 
 from outfold.arrays import Array
 from outfold.assessment.in_fold import find_in_fold
-from outfold.columns.frames import near_match
-from outfold.estimators.blended import Blended
-from outfold.estimators.outside_tables import Given, by_name, find_id_column, pair_up
-from outfold.estimators.problem import as_times
+from outfold.columns.kinds import ranks_in_time
+from outfold.estimators.outside.blended import Blended
+from outfold.estimators.outside.columns import (
+    Predictions,
+    align,
+    check_ids,
+    find_predictions,
+    is_counter,
+)
+from outfold.estimators.outside.tables import OutsideTable, by_name, find_id_column, pair_up
 from outfold.execution.cores import count_cores
-from outfold.figures import some_of
+from outfold.figures import near_match, some_of
 from outfold.files.frames import find_name
 from outfold.files.labels import as_labels, is_classification
-from outfold.files.predictions import Predictions, align, check_ids, find_predictions, is_counter
 from outfold.metrics.lookup import find_metric
 from outfold.oof import OutOfFold
 from outfold.target import Target, read_target
@@ -66,8 +71,8 @@ def blend_predictions(
     """
     if task not in (None, "classification", "regression"):
         raise ValueError(f"task must be 'classification' or 'regression', not {task!r}.")
-    sources, truth = by_name(oof), Given.read(truth, "The truth", keep_case=False)
-    notes, first = truth.notes, Given.read(next(iter(sources.values())), "")
+    sources, truth = by_name(oof), OutsideTable.read(truth, "The truth", keep_case=False)
+    notes, first = truth.notes, OutsideTable.read(next(iter(sources.values())), "")
     id_column = id_column or find_id_column(truth, first, target)
     given, rows = truth.split(id_column)
     ids = check_ids(truth.where, given)
@@ -86,7 +91,7 @@ def blend_predictions(
     for name in (trusted := [trusted] if isinstance(trusted, str) else list(trusted)):
         if name not in outputs and name not in found:
             raise ValueError(f"No candidate is named {name!r}{near_match(name, outputs)}.")
-    times = np.unique(as_times(roles["time"]), return_inverse=True)[1] if "time" in roles else None
+    times = ranks_in_time(roles["time"]) if "time" in roles else None
     table = OutOfFold(outputs, dict.fromkeys(outputs, "predict_proba"), known, times)
     usable = _check_coverage(table, notes)
     _check_folds({name: each for name, each in found.items() if name not in trusted}, usable)
@@ -115,7 +120,7 @@ def _read_all(
     """With a row for each of `ids`, which are from `origin`."""
 
     def read(name: str) -> Predictions:
-        table = Given.read(sources[name], repr(name))
+        table = OutsideTable.read(sources[name], repr(name))
         notes.extend(table.notes)
         given, frame = table.split(id_column)
         if table.is_array and len(frame) == len(ids):
@@ -197,7 +202,7 @@ def _read_tests(
         )
     others = (each for each in given if each not in pairs.values())
     tests = {name: given[pairs.get(name) or next(others)] for name in found}
-    tables = (Given.read(each, repr(name)) for name, each in tests.items())
+    tables = (OutsideTable.read(each, repr(name)) for name, each in tests.items())
     first = next(tables)
     first = next((each for each in chain([first], tables) if not each.is_array), first)
     column = first.split(id_column)[0]

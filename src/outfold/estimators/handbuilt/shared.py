@@ -14,9 +14,9 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from outfold.arrays import Array, count_rows
+from outfold.columns.copies import describe_copies, find_copies, tables_to_compare
 from outfold.columns.frames import as_frame, has_names, records_as_frame
 from outfold.columns.originals import Originals
-from outfold.columns.records import describe_copies, find_copies, tables_to_compare
 from outfold.combiners.features import meta_features
 from outfold.combiners.meta_learner import default_meta_learner
 from outfold.combiners.nonnegative import NonNegative
@@ -235,7 +235,7 @@ class HandBuilt(Saved):
             raise ValueError("X is flat, but the model was fitted on a table. Reshape your data.")
         validate_data(self, X, skip_check_array=True, reset=False)
         columns = None if self._passed_through is None else X
-        classes = getattr(self, "classes_", None)
+        classes = self._classes
         for layer in self._layers[:-1]:
             outputs = {name: bag.predict(features) for name, bag in layer.items()}
             features = meta_features(outputs, classes, columns)
@@ -291,7 +291,7 @@ class HandBuilt(Saved):
         check_is_fitted(self)
         if (originals := self._originals) is None:
             raise ValueError("This model was not fitted on a table, so no file can be read for it.")
-        classes = self.classes_.tolist() if hasattr(self, "classes_") else None
+        classes = None if self._classes is None else self._classes.tolist()
         are_named = originals.container == "frame"
         return Expected(
             originals.kinds_by_name(), originals.levels, classes, are_named, self._reading

@@ -12,8 +12,8 @@ from sklearn.utils import _safe_indexing
 from outfold.arrays import Array
 from outfold.assessment.in_fold import find_in_fold
 from outfold.estimators.base import Classifier, Regressor
-from outfold.estimators.gate import Gate, audition
-from outfold.estimators.handbuilt import HandBuilt, Learners
+from outfold.estimators.handbuilt.gate import Gate, audition
+from outfold.estimators.handbuilt.shared import HandBuilt, Learners
 from outfold.estimators.members import Layer, as_layers
 from outfold.folds import Fold, holdout_fold
 from outfold.learners.contract import Dataset

@@ -1,0 +1,1 @@
+"""Automatic stacks: a search, and the model that it leaves."""

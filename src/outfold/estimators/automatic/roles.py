@@ -1,0 +1,106 @@
+"""What the user says of particular columns: their roles, kinds and directions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from outfold.arrays import Array
+from outfold.columns import kinds
+from outfold.columns.frames import column_names
+from outfold.columns.schema import KINDS, Schema
+from outfold.columns.table import Table
+from outfold.figures import near_match
+from outfold.target import Target
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns of X that say how to split or weigh the rows. Only the time is also a feature."""
+
+    fold_column: Any = None
+    weight_column: Any = None
+    group_column: Any = None
+    time_column: Any = None
+
+    @property
+    def ignored(self) -> set[str]:
+        named = (self.fold_column, self.weight_column, self.group_column)
+        return {str(name) for name in named if name is not None}
+
+    def read(self, role: str, frame: Any, table_name: str = "X") -> pd.Series | None:
+        name = getattr(self, role)
+        if name is None:
+            return None
+        names = dense_names(frame)
+        if str(name) not in names:
+            hint = near_match(str(name), names)
+            raise ValueError(f"The {role.replace('_', ' ')} {name!r} is not in {table_name}{hint}.")
+        column = frame.iloc[:, names.index(str(name))]
+        if column.isna().any():
+            raise ValueError(
+                f"The {role.replace('_', ' ')} {name!r} is blank in {column.isna().sum():,} rows "
+                f"of {table_name}. Fill them in or drop them."
+            )
+        return column
+
+    def given_or_read(
+        self, values: Any, argument: str, role: str, frame: Any, table_name: str = "X"
+    ) -> Any:
+        if values is not None and getattr(self, role) is not None:
+            raise ValueError(f"Give {argument} or a {role.replace('_', ' ')}, not both.")
+        return self.read(role, frame, table_name) if values is None else values
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> "Roles":
+        return cls(**{each.name: parameters[each.name] for each in fields(cls)})
+
+    def present_in(self, frame: Any) -> "Roles":
+        names = dense_names(frame)
+        return Roles(**{role: name for role, name in vars(self).items() if str(name) in names})
+
+
+def dense_names(frame: Any) -> list[str]:
+    return [] if sparse.issparse(frame) else column_names(frame)
+
+
+def read_kinds(given: Any, monotone: Any, roles: Roles, frame: Any) -> dict[str, str]:
+    names = dense_names(frame)
+    found = {str(name): kind for name, kind in dict(given or {}).items()}
+    for name, kind in found.items():
+        if name not in names:
+            raise ValueError(
+                f"There is no column {name!r} to read as {kind}{near_match(name, names)}."
+            )
+        if kind not in KINDS:
+            raise ValueError(f"{kind!r} is not a kind of column. Use one of {', '.join(KINDS)}.")
+    # A counter that the user has named for its order is a quantity, not an identifier.
+    for name in map(str, [roles.time_column, *(monotone if isinstance(monotone, Mapping) else ())]):
+        if name in names and kinds.is_number_dtype(frame.dtypes.iloc[names.index(name)]):
+            found.setdefault(name, "number")
+    return found | dict.fromkeys(roles.ignored, "ignored")
+
+
+def read_monotone(monotone: Any, schema: Schema, table: Table, target: Target) -> Array | None:
+    """The direction of each of the table's numbers, or None if none is constrained."""
+    if not monotone:
+        return None
+    if not isinstance(monotone, Mapping) or not set(monotone.values()) <= {-1, 0, 1}:
+        raise ValueError("monotone must map column names to 1 (never falls) or -1 (never rises).")
+    if target.width > 2:
+        raise ValueError("A monotonic constraint needs a numeric target or two classes.")
+    directions, found = np.zeros(table.numbers.shape[1], int), schema.kinds()
+    for name, direction in ((str(name), each) for name, each in monotone.items()):
+        if name not in found:
+            raise ValueError(
+                f"monotone names {name!r}, which is not in X{near_match(name, found)}."
+            )
+        if name in schema.numbers:
+            directions[schema.numbers.index(name)] = direction
+        elif found[name] != "ignored":
+            kind = "sparse" if schema.is_sparse else f"a {found[name]}"
+            raise ValueError(f"Only a dense number can be monotone, but {name!r} is {kind} column.")
+    return directions if directions.any() else None

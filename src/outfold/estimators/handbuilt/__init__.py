@@ -1,0 +1,1 @@
+"""Stacks and blends of the user's own estimators."""

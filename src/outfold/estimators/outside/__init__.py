@@ -1,0 +1,1 @@
+"""Blends of predictions that were made elsewhere."""
