@@ -206,3 +206,12 @@ def test_wide_sparse_input():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         AutoStackRegressor(**settings).fit(*values())
+
+
+def test_a_target_that_is_never_negative_is_never_predicted_so():
+    X, new = np.linspace(0, 1, 100)[:, None], [[-0.5], [0.5]]
+    counts, signed = (
+        AutoStackRegressor(None, max_models=1).fit(X, 10 * X[:, 0] - n) for n in (0, 1)
+    )
+    assert counts.predict(new).tolist() == [0, pytest.approx(5, abs=0.1)]
+    assert signed.predict(new)[0] < -4

@@ -98,7 +98,8 @@ def test_a_stack_does_not_depend_on_n_jobs(tmp_path):
 def test_an_untimed_search_does_not_depend_on_n_jobs():
     X, y = classes(300, 3)
     one, two = (AutoStackClassifier(None, max_models=9, n_jobs=n).fit(X, y) for n in (1, 2))
-    assert_array_equal(one.predict_proba(X), two.predict_proba(X))
+    # Cores also cut a batch into parts, which moves the last bit of a matrix product.
+    assert_array_equal(one.predict_proba(X), two.set_params(n_jobs=1).predict_proba(X))
 
 
 @two_cores

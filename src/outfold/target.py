@@ -58,6 +58,10 @@ class Target:
         """The perfect prediction."""
         return self.values[:, None] if self.is_regression else one_hot(self.values, self.width)
 
+    @property
+    def is_never_negative(self) -> bool:
+        return self.is_regression and bool(self.values.min() >= 0)
+
     def commonest(self, count: int) -> Array:
         """The positions of classes, the commonest first."""
         return np.argsort(-self.baseline(), kind="stable")[:count]

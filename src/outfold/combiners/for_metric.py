@@ -47,8 +47,11 @@ class ForMetric(Combiner):
             return Pool(weights, floor_=_FLOOR * target.baseline())
         if objective.kind == "quantile":
             residuals = target.values - Pool(weights).combine(table.predictions)[:, 0]
-            return Pool(weights, "values", self.metric.constant(replace(target, values=residuals)))
-        return pool_around_baseline(weights, target)
+            intercept = self.metric.constant(replace(target, values=residuals))
+            pool = Pool(weights, "values", intercept)
+        else:
+            pool = pool_around_baseline(weights, target)
+        return replace(pool, is_never_negative=target.is_never_negative)
 
     def _find_weights(self, table: OutOfFold) -> dict[str, float]:
         metric = self.metric

@@ -26,6 +26,7 @@ class Pool:
     scale: str = "values"
     intercept_: Array | None = None
     floor_: Array | None = None
+    is_never_negative: bool = False
 
     @property
     def members(self) -> list[str]:
@@ -44,7 +45,10 @@ class Pool:
             return total.round(_VOTE_DECIMALS)
         if self.scale == "log1p":
             return np.expm1(np.maximum(total, 0))
-        return softmax(total) if self.scale == "log" else total
+        return softmax(total) if self.scale == "log" else self.bounded(total)
+
+    def bounded(self, values: Array) -> Array:
+        return np.maximum(values, 0) if self.is_never_negative else values
 
     def on_scale(self, output: Array) -> Array:
         if self.scale == "votes":

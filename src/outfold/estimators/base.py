@@ -214,8 +214,7 @@ class Ensemble(BaseEstimator):
 
     @kept
     def _conformal(self) -> Conformal:
-        is_never_negative = bool(self._table.target.values.min() >= 0)
-        return Conformal.of(self._unseen(self._cross_fit()), is_never_negative)
+        return Conformal.of(self._unseen(self._cross_fit()), self._table.target.is_never_negative)
 
     def _unseen(self, fit: CrossFit) -> CrossFit:
         """The part whose rows had no say in which candidates there are."""

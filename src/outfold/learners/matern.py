@@ -7,6 +7,7 @@ from outfold.arrays import Array
 from outfold.learners.contract import Allowance
 
 _PANEL = 192
+_FURTHEST = 25  # keeps values above float32's denormals, on which arithmetic is very slow
 _SMALLEST_NOISE = 3e-4  # below this a float32 Cholesky factorisation starts to fail
 _LARGEST_NOISE = 30.0
 _SHARE_OF_TIME = 0.5
@@ -15,25 +16,24 @@ _NEIGHBOURHOOD_POOL = 4000
 
 
 def as_landmarks(points: Array) -> Array:
-    """The form in which one product with other rows gives nearly all of their squared distances."""
-    return np.vstack([-2 * points.T, np.einsum("rc,rc->r", points, points)])
+    """The form in which one product with other rows gives their squared distances."""
+    squares = np.einsum("rc,rc->r", points, points)
+    return np.vstack([-2 * points.T, squares, np.ones_like(squares)])
 
 
 def _distances(points: Array, landmarks: Array) -> Array:
-    distances: Array = points @ landmarks[:-1]
-    distances += (points * points).sum(axis=1, keepdims=True)
-    distances += landmarks[-1]
-    return np.sqrt(np.abs(distances, out=distances), out=distances)
+    padded = np.ones((len(points), len(landmarks)), points.dtype)
+    padded[:, :-2], padded[:, -1] = points, (points * points).sum(axis=1)
+    squares: Array = padded @ landmarks
+    return np.sqrt(squares.clip(0, _FURTHEST**2, out=squares), out=squares)
 
 
 def kernel(points: Array, landmarks: Array) -> Array:
     """``(1 + d) exp(-d)`` for the distance d between each pair of already scaled rows."""
     values = _distances(points, landmarks)
-    # The cap keeps values above float32's denormals, on which arithmetic is very slow.
-    np.minimum(values, 25, out=values)
-    decay = np.negative(values)
+    growth = np.exp(values)
     values += 1
-    values *= np.exp(decay, out=decay)
+    values /= growth
     return values
 
 
@@ -109,7 +109,7 @@ def learn_scales(
 
 def gradient(points: Array, goal: Array, noise: float) -> tuple[Array, float]:
     """Of the negative log marginal likelihood, by each log scale and by the log noise."""
-    distances = np.minimum(_distances(points, as_landmarks(points)), 25)
+    distances = _distances(points, as_landmarks(points))
     decay = np.exp(-distances)
     covariance = (1 + distances) * decay
     np.fill_diagonal(covariance, 1 + noise)

@@ -17,8 +17,8 @@ from outfold.learners.tree_text import Trees
 _ZERO = np.float32(1e-35)  # LightGBM takes anything smaller for 0
 _MOST_TEST_BYTES = 2**25
 _ROWS_AT_ONCE = 4096
-_LEAVES_AT_ONCE = 4096
-_CELLS_AT_ONCE = 2**18
+_LEAVES_AT_ONCE = 2**14  # with fewer, the steps are so short that threads wait on each other
+_CELLS_AT_ONCE = 2**20
 
 
 @dataclass

@@ -21,6 +21,7 @@ from outfold.columns.frames import as_frame, few_rows, has_names, records_as_fra
 from outfold.columns.schema import Schema
 from outfold.columns.table import Table
 from outfold.combiners.decision import tilted
+from outfold.combiners.pool import Pool
 from outfold.estimators import exposure
 from outfold.estimators.automatic.latency import quickened
 from outfold.estimators.automatic.roles import Roles
@@ -177,8 +178,10 @@ class Deployed(Saved):
     def _predict_table(self, table: Table, method: str) -> Array:
         if self._correction is None:
             return super()._predict_matrix(table, method)
-        outputs, _ = self._meta_inputs(table, self._combination.members)
-        return self._correction.apply(self._combination.combine(outputs), outputs, table)
+        pool = self._combination
+        assert isinstance(pool, Pool)
+        outputs, _ = self._meta_inputs(table, pool.members)
+        return pool.bounded(self._correction.apply(pool.combine(outputs), outputs, table))
 
     def _meta_inputs(self, X: Any, members: list[str]) -> tuple[Mapping[str, Array], Any]:
         return {name: bag.predict(X) for name, bag in self._quick_bags().items()}, None
