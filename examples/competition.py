@@ -50,7 +50,8 @@ def compete(rows, key, target, seconds):
     model = AutoStackRegressor(seconds, metric="rmsle", store="runs").fit(X, y)
     print("The search:", model.estimate_)
 
-    # The store has the folds and every finished fit, so this goes on from there.
+    # The store has the folds and every finished fit, so this goes on from there. With tuning, an
+    # estimate leaves out the rows that steered it, so two of them need not be on the same rows.
     model.set_params(extra_candidates=[("my_ridge", on_logs(RidgeCV()))], time_budget=2 * seconds)
     print("With my ridge:", model.fit(X, y).estimate_)
     new = read_table("test.csv", like=model)
