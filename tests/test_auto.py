@@ -215,3 +215,10 @@ def test_a_target_that_is_never_negative_is_never_predicted_so():
     )
     assert counts.predict(new).tolist() == [0, pytest.approx(5, abs=0.1)]
     assert signed.predict(new)[0] < -4
+
+
+def test_negative_targets_count_though_the_held_out_rows_have_none():
+    X = pd.DataFrame({"sun": np.arange(200) % 50 + np.arange(200) // 100 * 50})
+    model = AutoStackRegressor(None, max_models=1)
+    model.fit(X, X["sun"] - 40, validation=(X[100:], X["sun"][100:] - 40))
+    assert model.predict({"sun": 10}) == pytest.approx([-30], abs=1)

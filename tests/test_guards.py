@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import classes, values
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 from outfold import AutoStackClassifier, AutoStackRegressor, BlendRegressor, StackRegressor, compare
@@ -161,3 +165,19 @@ def test_an_index_that_is_a_quantity_is_a_feature():
     X = X.assign(price_index=distinct, order_no=X.index + 5000, customer_id=distinct)
     kinds = AutoStackRegressor(**QUICK).fit(X, y).column_kinds_
     assert list(kinds.values())[3:] == ["number", "ignored", "ignored"]
+
+
+def test_rows_that_differ_only_in_their_text_are_no_copies():
+    X, y = table(60)
+    X, y = X.iloc[np.arange(300) % 60].copy(), y.iloc[np.arange(300) % 60]
+    X["review"] = [f"this is review number {row}" for row in range(300)]
+    member = make_pipeline(make_column_transformer(("passthrough", ["a"])), Ridge())
+    fit_quietly(StackRegressor([("ridge", member)]), X, y)
+
+
+def test_repeated_documents_are_copies_and_members_get_no_groups_for_them():
+    documents = [f"this is document number {row % 60}" for row in range(180)]
+    words = make_pipeline(CountVectorizer(), Ridge())
+    inner = StackRegressor([("words", words)], cv=KFold(2))
+    with pytest.warns(UserWarning, match="120 of 180 rows are copies"):
+        StackRegressor([("inner", inner)], cv=2).fit(documents, np.arange(180) % 60)

@@ -1,6 +1,6 @@
 """What is known of each row besides its features: label, weight and group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ class Target:
     classes: Array | None = None
     weights: Array | None = None
     groups: Array | None = None
+    is_never_negative: bool = False  # in the whole column, of which these rows may be a part
 
     def __len__(self) -> int:
         return len(self.values)
@@ -52,15 +53,12 @@ class Target:
             self.classes,
             None if self.weights is None else self.weights[rows],
             None if self.groups is None else self.groups[rows],
+            self.is_never_negative,
         )
 
     def matrix(self) -> Array:
         """The perfect prediction."""
         return self.values[:, None] if self.is_regression else one_hot(self.values, self.width)
-
-    @property
-    def is_never_negative(self) -> bool:
-        return self.is_regression and bool(self.values.min() >= 0)
 
     def commonest(self, count: int) -> Array:
         """The positions of classes, the commonest first."""
@@ -100,7 +98,8 @@ def read_target(
     if groups is not None:
         groups = pd.factorize(_per_row(groups, "groups", n_rows), sort=True)[0]
     if not classify:
-        return Target(_as_numbers(labels), None, weights, groups)
+        target = Target(_as_numbers(labels), None, weights, groups)
+        return replace(target, is_never_negative=bool(target.values[target.present].min() >= 0))
     classes, codes = _code_classes(labels)
     target = Target(codes, classes, weights, groups)
     if np.ptp(codes[target.present]) == 0:

@@ -1,5 +1,6 @@
 """Telling records apart: copies within a table, and rows that were trained on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from outfold.arrays import Array, sample_rows
-from outfold.columns.frames import as_frame
-from outfold.columns.kinds import infer_kind
+from outfold.columns.frames import as_frame, column_names
+from outfold.columns.kinds import infer_kind, is_number_dtype
 from outfold.columns.schema import learn_schema
 from outfold.columns.table import Table
 
@@ -107,18 +108,38 @@ class Fingerprints:
         )
 
 
-def tables_to_compare(X: Any, *others: Any) -> list[Table]:
-    """Any estimator's input, encoded only to tell its rows apart. Empty if it is no dense table."""
+def tables_to_compare(*inputs: Any) -> list[Table]:
+    """Any estimator's inputs, encoded only to tell rows apart. Empty unless all are dense."""
     try:
-        frames = [
-            as_frame(pd.DataFrame(each) if np.ndim(each) == 1 else each) for each in (X, *others)
-        ]
-        if any(map(sparse.issparse, frames)):
+        frames = [frame for each in inputs if (frame := _dense_frame(each)) is not None]
+        if len(frames) < len(inputs):
             return []
-        first = frames[0]
-        kinds = {str(k): infer_kind(first[k]) for k in first.select_dtypes(exclude="number")}
-        words = {name: "category" for name, kind in kinds.items() if kind == "text"}
-        schema, table = learn_schema(first, given=words)
+        words = (at for at, dtype in enumerate(frames[0].dtypes) if not is_number_dtype(dtype))
+        texts = [at for at in words if infer_kind(frames[0].iloc[:, at]) == "text"]
+        frames = [_with_hashes(each, texts) for each in frames]
+        hashes = {name: "number" for name in column_names(frames[0]) if name.startswith("\0")}
+        schema, table = learn_schema(frames[0], given=hashes)
         return [table, *(schema.encode(each, by_name=False) for each in frames[1:])]
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, IndexError):
         return []
+
+
+def _dense_frame(X: Any) -> pd.DataFrame | None:
+    is_list = isinstance(X, list) and bool(X)
+    if sparse.issparse(X) or (is_list and isinstance(X[0], Mapping)):
+        return None
+    if len(getattr(X, "shape", ())) == 1 or (is_list and isinstance(X[0], str)):
+        return pd.Series(X).to_frame()
+    frame = as_frame(X)
+    return None if any(isinstance(each, pd.SparseDtype) for each in frame.dtypes) else frame
+
+
+def _with_hashes(frame: pd.DataFrame, texts: list[int]) -> pd.DataFrame:
+    """A text becomes two numbers, each of which tells it from others, and fits a float32."""
+    if not texts:
+        return frame
+    hashes = {}
+    for at in texts:
+        whole = pd.util.hash_pandas_object(frame.iloc[:, at], index=False).to_numpy()
+        hashes |= {f"\0{at} high": whole >> 40, f"\0{at} low": whole % 2**24}
+    return frame.iloc[:, np.setdiff1d(np.arange(frame.shape[1]), texts)].assign(**hashes)

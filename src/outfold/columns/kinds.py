@@ -138,6 +138,12 @@ class Levels:
         shares = (counts.iloc[:_N_COMMON] / len(column)).tolist()
         return cls(counts.index.tolist(), n_repeated, shares, n_single / len(column))
 
+    @property
+    def n_codes(self) -> int:
+        """That the training rows have."""
+        has_unseen = self.single_share > 0 and len(self.names) == self.n_repeated
+        return len(self.names) + has_unseen
+
     @cached_property
     def _code_of(self) -> dict[str, int]:
         return {name: code for code, name in enumerate(self.names)}

@@ -163,7 +163,7 @@ def learn_schema(
             "row."
         )
     levels = schema.categories.values()
-    counts = np.array([[len(each.names), each.n_repeated] for each in levels], int).reshape(-1, 2)
+    counts = np.array([[each.n_codes, each.n_repeated] for each in levels], int).reshape(-1, 2)
     schema.profile = Profile.of(numbers, *counts.T)
     return schema, Table(numbers, codes, block, schema.profile)
 
@@ -188,7 +188,7 @@ def _describe(frame: pd.DataFrame, most_characters: float, given: Mapping[str, s
             texts[names[position]] = terms
     for position in by_kind["category"]:
         levels = kinds.Levels.of(frame.iloc[:, position])
-        if levels.n_repeated and (len(levels.names) > 1 or levels.single_share):
+        if levels.n_repeated and levels.n_codes > 1:
             categories[names[position]] = levels
         elif levels.single_share and len(frame) > 1:
             reasons[names[position]] = "no value repeats, as in an identifier"

@@ -18,6 +18,7 @@ from outfold.assessment.explanation import MOST_ROWS, Explanation, Probe
 from outfold.assessment.verdict import Verdict, judge
 from outfold.combiners.decision import learn_tilt, tilted
 from outfold.combiners.fixed import Average, Vote
+from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Combiner, Pool
 from outfold.estimators.base import Ensemble, kept
 from outfold.figures import near_match
@@ -165,15 +166,21 @@ class Assessed(Ensemble):
             raise ValueError("Explanations need a table with columns.")
         (X, rows), twin = self._held_out, self._with_fold_models()
         if not isinstance(self._combination, Pool):  # a meta-learner can learn these rows by heart
-            usable = self._rows_to_combine()
-            rows = rows[: len(usable) // 2]
+            rows, twin._combination = self._meta_learner_to_probe()
             X = _safe_indexing(X, np.arange(len(rows)))
-            twin._combination = self._combine_on(usable[~np.isin(usable, rows)])
         method = "predict_proba" if self._has_probabilities else "predict"
         target, columns = self._table.target.take(rows), self._used_columns()
         return Probe(
             X, target, lambda rows: twin._predict_matrix(rows, method), columns, self._judge
         )
+
+    @kept
+    def _meta_learner_to_probe(self) -> tuple[Array, Pool | MetaModel]:
+        """The first of the held-out rows, and a meta-learner that has not seen them."""
+        assert self._held_out is not None
+        usable = self._rows_to_combine()
+        rows = self._held_out[1][: len(usable) // 2]
+        return rows, self._combine_on(usable[~np.isin(usable, rows)])
 
     @kept
     def _explanation(self) -> Explanation:

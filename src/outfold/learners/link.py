@@ -48,7 +48,7 @@ class Link:
                 return link
         if wanted.kind == "log1p":
             link.power, link.unit = 0, 1 / _SHIFT
-        elif power != 1 and target.is_never_negative and target.values.any():
+        elif power != 1 and target.values.min() >= 0 and target.values.any():
             link.power, link.unit = power, float(target.values.mean())
         if link.power != 1:
             link.highest = float(link._straighten(2 * target.values.max()))

@@ -95,9 +95,10 @@ class HandBuilt(Saved):
         )
         self._begin_fit(target, X.index if isinstance(X, pd.DataFrame | pd.Series) else None, X, y)
         validate_data(self, X, skip_check_array=True)
+        *layers, reserves = self._make_learners(target, fit_params)
+        self._given_groups = target.groups  # estimators get only those, not groups of copies
         if target.groups is None and self._splits_at_random():
             target = _with_copies_grouped(X, target)
-        *layers, reserves = self._make_learners(target, fit_params)
         is_table = len(getattr(X, "shape", ())) == 2
         self._originals, self._is_whole = Originals.of(X) if is_table else None, True
         self._passed_through = _own_copy(X) if self.passthrough else None
@@ -222,7 +223,7 @@ class HandBuilt(Saved):
         if isinstance(chosen, Combiner):
             chosen.check(table.methods, target.is_regression)
             return chosen
-        params = self._final_fit_params
+        params, target = self._final_fit_params, replace(target, groups=self._given_groups)
         return learner_for(_FINAL, chosen, target, seed=self._seed, fit_params=params)
 
     def _meta_inputs(self, X: Any, members: list[str]) -> tuple[Mapping[str, Array], Any]:
