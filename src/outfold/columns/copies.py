@@ -138,7 +138,7 @@ def _with_hashes(frame: pd.DataFrame, texts: list[int]) -> pd.DataFrame:
     """A text becomes two numbers, each of which tells it from others, and fits a float32."""
     if not texts:
         return frame
-    hashes = {}
+    hashes: dict[str, Array] = {}
     for at in texts:
         whole = pd.util.hash_pandas_object(frame.iloc[:, at], index=False).to_numpy()
         hashes |= {f"\0{at} high": whole >> 40, f"\0{at} low": whole % 2**24}
