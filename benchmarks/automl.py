@@ -35,11 +35,20 @@ def write_split(split: Split, folder: Path) -> None:
     test.to_parquet(folder / "test.parquet")
 
 
-def run_one(python: Path, system: str, budget: float, split: Split, stem: Path) -> dict:
+def run_one(
+    python: Path, system: str, budget: float, split: Split, stem: Path, serves: bool
+) -> dict:
     with tempfile.TemporaryDirectory() as scratch, open(f"{stem}.log", "w") as log:
         folder = Path(scratch)
         write_split(split, folder)
-        command = [python, systems.__file__, system, split.task, str(budget)]
+        command = [
+            python,
+            systems.__file__,
+            system,
+            split.task,
+            str(budget),
+            "serve" if serves else "",
+        ]
         process = psutil.Popen(
             command, cwd=folder, stdout=log, stderr=subprocess.STDOUT, env=os.environ | OFFLINE
         )
@@ -66,6 +75,12 @@ def main() -> None:
     parser.add_argument("--environments", type=Path, default=Path("benchmarks/environments"))
     parser.add_argument("--python39", default="python3.9", help="interpreter for auto-sklearn")
     parser.add_argument("--recorded", type=Path, help="CSV of earlier peer results to compare with")
+    parser.add_argument(
+        "--serving",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="at 60 s, also save and serve the model, which adds to the peak memory",
+    )
     options = parser.parse_args()
 
     options.out.mkdir(parents=True, exist_ok=True)
@@ -84,7 +99,7 @@ def main() -> None:
                     record |= {
                         "task": split.task,
                         "test_rows": len(split.y_test),
-                        **run_one(python, system, budget, split, stem),
+                        **run_one(python, system, budget, split, stem, options.serving),
                     }
                     Path(f"{stem}.part").write_text(json.dumps(record))
                     os.replace(f"{stem}.part", f"{stem}.json")

@@ -216,7 +216,7 @@ def read_rows(path):
     return rows
 
 
-def main(system, task, budget):
+def main(system, task, budget, serves):
     """Read `train.parquet` and `test.parquet` in the working folder; write the results there."""
     X = read_rows("train.parquet")
     y = X.pop(TARGET).to_numpy()
@@ -227,7 +227,7 @@ def main(system, task, budget):
     row_ms = _median_ms(predict, [test.iloc[[row]] for row in range(N_SINGLE_ROWS)])
     np.save("predictions.npy", np.asarray(predictions, dtype=float))
     timings = {"fit_s": fit_s, "predict_s": predict_s, "row_ms": row_ms}
-    if hasattr(fit, "ship"):
+    if serves and hasattr(fit, "ship"):
         timings.update(fit.ship(test))
     Path("timings.json").write_text(json.dumps(timings))
 
