@@ -21,7 +21,8 @@ from outfold.store.shelf import Shelf
 # A process ends threads' contention for the GIL, but costs seconds to start and a copy of the data.
 _SECONDS_WORTH_A_PROCESS = 15
 _MOST_BYTES_TO_COPY = 50_000_000
-_MOST_CLASSES_WORTH_A_PROCESS = 30  # with more, the time goes to large arrays, outside the GIL
+# With more classes or columns, the time goes to large arrays, outside the GIL.
+_MOST_CLASSES, _MOST_COLUMNS = 30, 2000
 
 
 def run_search(
@@ -67,9 +68,7 @@ def _count_processes(request: Request, data: Dataset, seconds: float) -> int:
     has_foreign_entry = not plan.is_default and any(each.learner.foreign for each in plan.entries)
     if has_foreign_entry or any(each.learner.foreign for each in plan.given):
         return request.cores if is_small else 1
-    is_worth_it = seconds >= _SECONDS_WORTH_A_PROCESS and is_small
+    is_narrow = data.target.width <= _MOST_CLASSES and table.n_columns <= _MOST_COLUMNS
     return (
-        request.cores - 1
-        if is_worth_it and data.target.width <= _MOST_CLASSES_WORTH_A_PROCESS
-        else 0
+        request.cores - 1 if seconds >= _SECONDS_WORTH_A_PROCESS and is_small and is_narrow else 0
     )
