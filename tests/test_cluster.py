@@ -298,3 +298,12 @@ def test_a_scheduler_that_stalls_is_a_clear_error(client, monkeypatch):
     monkeypatch.setattr(client, "nthreads", lambda: time.sleep(1))
     with pytest.raises(ValueError, match="closed or lost"):
         AutoStackRegressor(client=client).fit(*values())
+
+
+def test_a_worker_that_cannot_hold_the_table_is_named(client, monkeypatch):
+    info = client.scheduler_info(n_workers=-1)
+    address, worker = next(iter(info["workers"].items()))
+    workers = info["workers"] | {address: worker | {"memory_limit": 100}}
+    monkeypatch.setattr(client, "scheduler_info", lambda n_workers: {"workers": workers})
+    with pytest.raises(ValueError, match=f"{address} cannot hold"):
+        AutoStackRegressor(client=client).fit(*values())

@@ -43,10 +43,10 @@ class Roster:
     def call(self, is_clogged: bool = False) -> bool:
         """Whether there is any worker."""
         try:
-            workers = in_background(self._ask_for_workers).result(_LONGEST_SILENCE)
+            self._workers = in_background(self._ask_for_workers).result(_LONGEST_SILENCE)
         except (OSError, RuntimeError, AttributeError) as error:
             raise ClusterError("The connection to the Dask scheduler is closed or lost.") from error
-        usable = {name: each for name, each in workers.items() if name not in self._refused}
+        usable = {name: each for name, each in self._workers.items() if name not in self._refused}
         slots = {address: self._count_for(each) for address, each in usable.items()}
         self.slots = {k: n for k, n in slots.items() if usable[k].get("status") != "paused"}
         self._called = time.perf_counter()
@@ -70,7 +70,7 @@ class Roster:
 
     def _check_room(self) -> None:
         """Dask sends the table to every worker, and again to one that it has killed."""
-        for address, worker in self._ask_for_workers().items():
+        for address, worker in self._workers.items():
             if (worker["memory_limit"] or math.inf) * _USABLE_MEMORY < self._n_bytes:
                 raise ClusterError(
                     f"The table takes {self._n_bytes / 1e6:,.0f} MB, which the worker at {address} "

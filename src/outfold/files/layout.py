@@ -50,7 +50,9 @@ def find_layout(
     )
     start = head.first_full if at is None else at + 1
     if above := [row for row in rows[: start - (at is not None)] if any(row)]:
-        notes.append(f"Skipped {_count(above)} above the table, starting {_start_of(above[0])!r}.")
+        notes.append(
+            f"Skipped {_count(len(above))} above the table, starting {_start_of(above[0])!r}."
+        )
     if at is None:
         return Layout([f"column {n + 1}" for n in range(len(rows[0]))], None, start)
     if head.is_row_of_units(start):
@@ -168,10 +170,10 @@ def records_only(
         yield table.filter(~is_dropped) if is_dropped.any() else table
         table = following
     if n_gaps and notes_gaps:
-        notes.append(f"Skipped {_count(range(n_gaps))} with every cell blank, among the records.")
+        notes.append(f"Skipped {_count(n_gaps)} with every cell blank, among the records.")
     if others:
         examples = ", ".join(repr(_start_of(row)) for row in others[:3])
-        notes.append(f"Skipped {_count(others)} of headings, totals or notes: {examples}.")
+        notes.append(f"Skipped {_count(len(others))} of headings, totals or notes: {examples}.")
 
 
 def _rows_equal(table: pa.Table, cells: Sequence[str]) -> Array:
@@ -242,5 +244,5 @@ def _start_of(row: list[str]) -> str:
     return ", ".join(filter(None, row))[:40]
 
 
-def _count(rows: Sequence[object]) -> str:
-    return "1 row" if len(rows) == 1 else f"{len(rows):,} rows"
+def _count(n_rows: int) -> str:
+    return "1 row" if n_rows == 1 else f"{n_rows:,} rows"
