@@ -122,7 +122,7 @@ def test_monotonic_constraints_hold_for_every_member_and_the_stack(metric):
     # The truth breaks both constraints in places.
     y = np.sin(3 * X["up"]) + X["up"] - X["down"] * (1 + X["free"]) + 10
     kind = AutoStackClassifier if metric == "log_loss" else AutoStackRegressor
-    model = kind(None, max_models=11, include=["all"], cv=2, metric=metric)
+    model = kind(None, max_models=18, include=["all"], cv=2, metric=metric)
     model.set_params(column_kinds={"note": "text"} if "note" in X else None)
     model.set_params(monotone={"up": 1, "down": -1}).fit(X, y > 10 if metric == "log_loss" else y)
 

@@ -23,7 +23,8 @@ from outfold.extras import EXTRAS
 from outfold.folds import Fold, refit_fold
 from outfold.learners.classic_families import ClassicLinear
 from outfold.learners.contract import Allowance, Dataset
-from outfold.learners.linear import PENALTIES, Linear
+from outfold.learners.linear import Linear
+from outfold.learners.penalty_path import PENALTIES
 from outfold.metrics.contract import Objective
 from outfold.search.families import FAMILIES
 from outfold.search.spaces import Space
@@ -119,7 +120,7 @@ def test_an_absent_extra_is_left_out_unless_asked_for(monkeypatch):
 
 @NEEDS_BOOSTERS
 def test_an_installed_extra_joins_the_search():
-    exclude = ["lightgbm", "mlp", "kernel_ridge", "extra_trees"]
+    exclude = ["linear", "lightgbm", "mlp", "kernel_ridge", "extra_trees"]
     model = AutoStackRegressor(None, max_models=4, exclude=exclude, cv=2).fit(*values())
     assert {"xgboost", "catboost"} < set(model.oof_predictions_)
 

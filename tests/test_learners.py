@@ -21,8 +21,9 @@ from outfold.learners.checkpoints import Checkpoints
 from outfold.learners.contract import Allowance, Dataset
 from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
-from outfold.learners.linear import PENALTIES, Linear
+from outfold.learners.linear import Linear
 from outfold.learners.network import Network
+from outfold.learners.penalty_path import PENALTIES
 from outfold.learners.quadratic import Quadratic
 from outfold.metrics.for_values import RMSE
 from outfold.metrics.lookup import default_metric

@@ -229,7 +229,7 @@ def repack(path, **changes):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"format_version": 1', b'"format_version": 2', "version 2.*Upgrade outfold"),
+        (b'"format_version": 1', b'"format_version": 99', "version 99.*Upgrade outfold"),
         (b'"rmse"', b'"mae"', "changed after it was written"),
         (b'"array_bytes": ', b'"array_bytes": 9999999', "unpacks to over 8,192 MiB"),
         (b'"format": "outfold"', b'"format": "other"', "not an outfold model"),

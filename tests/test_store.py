@@ -31,7 +31,7 @@ from outfold import (
     StackRegressor,
     Store,
 )
-from outfold.learners.builtin import BuiltIn
+from outfold.execution import local, tasks
 from outfold.store.fingerprint import Fingerprint
 
 FITS = []
@@ -224,13 +224,14 @@ def test_it_is_listed_read_and_pruned(store, outfold):
 
 @pytest.fixture
 def built_in_fits(monkeypatch):
-    fits, fit = [], BuiltIn.fit
+    fits, perform = [], tasks.perform
 
-    def counted(learner, data, fold, allowance):
-        fits.append((learner, len(fold.train), fold.held_out.tobytes()))
-        return fit(learner, data, fold, allowance)
+    def counted(task, *others):
+        fits.append((task.learner, len(task.fold.train), task.fold.held_out.tobytes()))
+        return perform(task, *others)
 
-    monkeypatch.setattr(BuiltIn, "fit", counted)
+    for module in (local, tasks):
+        monkeypatch.setattr(module, "perform", counted)
     return fits
 
 

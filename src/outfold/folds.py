@@ -16,6 +16,7 @@ from outfold.target import Target
 # StratifiedGroupKFold loops over groups in Python. With this many, chance balances the classes.
 _MOST_GROUPS_TO_STRATIFY = 2000
 _ROWS_FOR_FEWER_FOLDS = 10_000
+N_PERIODS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +97,15 @@ def forward_folds(times: Array, n_folds: int | None, target: Target) -> list[Fol
             "earlier row shares a group with a later one. Use the times or the groups, not both."
         )
     return folds
+
+
+def periods_of(times: Array, count: int = N_PERIODS) -> Array:
+    """Each row's period, of up to `count` with about as many rows each, numbered from the oldest.
+
+    Rows of one time stay together, unless there is only one time, as in a single split.
+    """
+    positions = np.searchsorted(np.sort(times), times) if np.ptp(times) else np.arange(len(times))
+    return np.unique(positions * count // len(times), return_inverse=True)[1]
 
 
 def in_time_order(rows: Array, times: Array | None) -> Array:

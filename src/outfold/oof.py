@@ -46,12 +46,13 @@ class Bag:
 
 def gather(fits: Iterable[tuple[Fold, FoldFit]], target: Target, dtype: type = float) -> Array:
     """Each row's mean prediction from the models that held it out; NaN if none did."""
-    total: Array = np.zeros((len(target), target.width), dtype)
-    times = np.zeros(len(target))
+    total: Array = np.full((len(target), target.width), np.nan, dtype)
+    times = np.zeros(len(target), int)
     for fold, fit in fits:
+        total[fold.held_out[times[fold.held_out] == 0]] = 0
         total[fold.held_out] += fit.held_out
         times[fold.held_out] += 1
-    total /= np.where(times > 0, times, np.nan)[:, None]
+    total[times > 1] /= times[times > 1, None]
     return total
 
 

@@ -9,6 +9,8 @@ from sklearn.utils import column_or_1d
 
 from outfold.arrays import Array, one_hot
 
+_LARGEST_VALUE = 1e120
+
 
 @dataclass(frozen=True)
 class Target:
@@ -99,6 +101,7 @@ def read_target(
         groups = pd.factorize(_per_row(groups, "groups", n_rows), sort=True)[0]
     if not classify:
         target = Target(_as_numbers(labels), None, weights, groups)
+        _check_scale(target.values)
         return replace(target, is_never_negative=bool(target.values[target.present].min() >= 0))
     classes, codes = _code_classes(labels)
     target = Target(codes, classes, weights, groups)
@@ -161,6 +164,15 @@ def _as_numbers(labels: Array) -> Array:
             "Convert them to numbers, or use a classifier."
         )
     return labels.astype(float)
+
+
+def _check_scale(values: Array) -> None:
+    """Beyond these sizes, squared errors overflow or vanish."""
+    if (size := np.abs(values).max()) and not 1 / _LARGEST_VALUE <= size <= _LARGEST_VALUE:
+        raise ValueError(
+            f"The largest value in y is {size:.3g}, and it must lie between "
+            f"{1 / _LARGEST_VALUE:g} and {_LARGEST_VALUE:g}. Give y in other units."
+        )
 
 
 def _code_classes(labels: Array) -> tuple[Array, Array]:

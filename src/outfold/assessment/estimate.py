@@ -8,16 +8,15 @@ import numpy as np
 
 from outfold.arrays import Array
 from outfold.assessment.sampling import Sampling
-from outfold.folds import deal_rows
+from outfold.folds import deal_rows, periods_of
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
 from outfold.target import Target
 
 N_PARTS = 5
-# What refits and whole bags gain over single fold models cannot be scored. Like the sampling error
-# it shrinks as rows grow, and this much more of the interval on its better side gives 90% coverage
-# in `benchmarks/trust.py`.
-_ROOM_TO_IMPROVE = 1.4
+# What refits and whole bags gain or lose beside single fold models cannot be scored. Like the
+# sampling error it shrinks as rows grow, so the interval's better and worse sides are stretched.
+_STRETCH = (1.4, 1.15)
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,13 @@ class CrossFit:
     predictions: Array
     decisions: Array  # the largest in a row is the class that would be named
     constants: Array
+    times: Array | None = None  # if the folds move forward
 
     def seen_by(self, metric: Metric) -> Array:
         return self.decisions if metric.on_labels else self.predictions
+
+    def sampling(self, metric: Metric, *others: Array) -> Sampling:
+        return Sampling(metric, self.target, self.seen_by(metric), *others, times=self.times)
 
     def score(self, metric: Metric) -> float:
         return metric.score(self.target, self.seen_by(metric)) if len(self.rows) else np.nan
@@ -55,8 +58,10 @@ class CrossFit:
     def within(self, allowed: Array) -> Self:
         """The part whose rows are set in a mask over the whole table."""
         kept = np.flatnonzero(allowed[self.rows])
-        matrices = (each[kept] for each in (self.predictions, self.decisions, self.constants))
-        return type(self)(self.rows[kept], self.target.take(kept), *matrices)
+        predictions, decisions = self.predictions[kept], self.decisions[kept]
+        times = None if self.times is None else self.times[kept]
+        target, constants = self.target.take(kept), self.constants[kept]
+        return type(self)(self.rows[kept], target, predictions, decisions, constants, times)
 
 
 def cross_fit(
@@ -67,7 +72,10 @@ def cross_fit(
 ) -> CrossFit:
     """`predict(train, test)` fits the combiner on some rows, and predicts and decides others."""
     rows, target = table.usable_rows() if rows is None else rows, table.target
-    parts = _parts_in_time(rows, table) if table.ordered else deal_rows(target.take(rows), N_PARTS)
+    times = table.times
+    parts = (
+        deal_rows(target.take(rows), N_PARTS) if times is None else periods_of(times[rows], N_PARTS)
+    )
     found = [(rows[:0], *np.empty((3, 0, target.width)))]
     for part in np.unique(parts):
         train, test = rows[parts < part if table.ordered else parts != part], rows[parts == part]
@@ -76,16 +84,9 @@ def cross_fit(
         if len(train):
             constant = np.tile(metric.constant(target.take(train)), (len(test), 1))
             found.append((test, *predict(train, test), constant))
-    rows, *matrices = map(np.concatenate, zip(*found, strict=True))
-    return CrossFit(rows, target.take(rows), *matrices)
-
-
-def _parts_in_time(rows: Array, table: OutOfFold) -> Array:
-    """Rows of one time stay together, unless there is only one time, as in a single split."""
-    assert table.times is not None
-    times = table.times[rows]
-    positions = np.searchsorted(times, times) if times[0] < times[-1] else np.arange(len(rows))
-    return np.asarray(positions * N_PARTS // len(rows))
+    rows, predictions, decisions, constants = map(np.concatenate, zip(*found, strict=True))
+    times = None if times is None else times[rows]
+    return CrossFit(rows, target.take(rows), predictions, decisions, constants, times)
 
 
 def estimate_score(fit: CrossFit, metric: Metric, will_improve: bool = False) -> Estimate:
@@ -94,9 +95,9 @@ def estimate_score(fit: CrossFit, metric: Metric, will_improve: bool = False) ->
         return Estimate(
             metric.name, np.nan, np.nan, np.nan, np.nan, False, metric.greater_is_better
         )
-    sampling = Sampling(metric, fit.target, fit.seen_by(metric), fit.constants)
+    sampling = fit.sampling(metric, fit.constants)
     (value, baseline), (gain, margin) = sampling.scores, sampling.gain_over(1)
-    low, high = sampling.interval(_ROOM_TO_IMPROVE if will_improve else 1)
+    low, high = sampling.interval(*(_STRETCH if will_improve else ()))
     return Estimate(
         metric.name, value, low, high, baseline, gain > margin, metric.greater_is_better
     )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from outfold.assessment.estimate import CrossFit
-from outfold.assessment.sampling import Sampling
 from outfold.figures import aligned
 from outfold.metrics.contract import Metric
 
@@ -55,9 +54,7 @@ def judge(stack: CrossFit, single: CrossFit, best_single: str, metric: Metric) -
     rivals = [f"its best single model, {best_single}", "always guessing the same"]
     if not len(stack.rows):
         return Verdict(best_single, *(Gain(each, metric.name, *[np.nan] * 4) for each in rivals))
-    sampling = Sampling(
-        metric, stack.target, stack.seen_by(metric), single.seen_by(metric), stack.constants
-    )
+    sampling = stack.sampling(metric, single.seen_by(metric), stack.constants)
     gains = []
     for position, rival in enumerate(rivals, 1):
         gain, margin = sampling.gain_over(position)

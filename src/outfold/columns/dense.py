@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from outfold.arrays import Array, sample_rows
+from outfold.arrays import Array
 from outfold.columns.table import N_QUANTILES, Table
-from outfold.columns.target_encoding import TargetEncoder, TargetEncoding, encode_all, signals
+from outfold.columns.target_encoding import TargetEncoder, TargetEncoding, encode_all
 from outfold.target import Target
 
 _MOST_ONE_HOT_COLUMNS = 1000
@@ -31,6 +31,7 @@ class DenseInputs:
     ramp_columns: Array
     ramp_starts: Array
     ramp_slopes: Array
+    bounds: Array | None = None  # each input's lowest and highest value, if it is held to them
 
     @cached_property
     def _one_hot(self) -> tuple[Array, Array]:
@@ -41,8 +42,8 @@ class DenseInputs:
         return columns, levels.astype(np.int32)
 
     def encode(self, table: Table, encoded: list[Array] | None = None) -> Array:
-        (columns, levels), standardised = self._one_hot, table.standardised
-        blocks = [standardised.take(self.numbers, axis=1)]
+        columns, levels = self._one_hot
+        blocks = [table.standardised_numbers(self.numbers)]
         if len(self.flagged):
             blocks.append(np.isnan(table.numbers.take(self.flagged, axis=1)))
         if len(columns):
@@ -51,12 +52,15 @@ class DenseInputs:
             encoded = encode_all(self.encodings, table) if encoded is None else encoded
             blocks.append(np.concatenate(encoded, axis=1) * self.encoding_scales)
         if len(self.ramp_columns):
-            rising = standardised.take(self.ramp_columns, axis=1)
+            rising = blocks[0].take(self.numbers.searchsorted(self.ramp_columns), axis=1)
             rising -= self.ramp_starts
             rising *= self.ramp_slopes
             np.minimum(np.maximum(rising, 0, out=rising), 1, out=rising)
             blocks.append(np.subtract(rising, 0.5, out=rising))
-        return np.concatenate(blocks, axis=1, dtype=np.float32) if len(blocks) > 1 else blocks[0]
+        matrix = np.concatenate(blocks, axis=1, dtype=np.float32) if len(blocks) > 1 else blocks[0]
+        if self.bounds is not None:
+            np.minimum(np.maximum(matrix, self.bounds[0], out=matrix), self.bounds[1], out=matrix)
+        return matrix
 
     def directions(self, monotone: Array) -> Array:
         """Each input's monotonic constraint, from those of the table's numbers."""
@@ -78,19 +82,20 @@ class DenseInputs:
 def fit_dense_inputs(
     table: Table,
     target: Target,
+    numbers: Array,
+    categories: Array,
     *,
     seed: int,
     most_levels: int = 32,
-    most_numbers: int = 2000,
     n_ramps: int = 0,
 ) -> tuple[DenseInputs, Array]:
-    """Inputs fitted on these training rows, and the rows' own matrix."""
+    """Inputs from these columns, fitted on these training rows, and the rows' own matrix."""
     profile, n_numbers = table.profile, table.numbers.shape[1]
-    numbers = choose_numbers(table, target, most_numbers)
-    most_levels = min(most_levels, max(2, _MOST_ONE_HOT_COLUMNS // max(table.codes.shape[1], 1)))
+    most_levels = min(most_levels, max(2, _MOST_ONE_HOT_COLUMNS // max(len(categories), 1)))
     # One input tells two levels apart.
     widths = np.where(profile.n_levels == 2, 1, np.minimum(profile.n_repeated_levels, most_levels))
-    long_tailed = np.flatnonzero(profile.n_levels > most_levels) + n_numbers
+    widths *= np.isin(np.arange(len(widths)), categories)
+    long_tailed = categories[profile.n_levels[categories] > most_levels] + n_numbers
     encodings, crossed, scales = [], [], []
     encoder = TargetEncoder(table, target, seed) if len(long_tailed) else None
     for position in long_tailed.tolist():
@@ -103,18 +108,6 @@ def fit_dense_inputs(
     ramps = _ramps(table, numbers, n_ramps)
     inputs = DenseInputs(numbers, flagged, widths, encodings, np.array(scales, np.float32), *ramps)
     return inputs, inputs.encode(table, crossed)
-
-
-def choose_numbers(table: Table, target: Target, most: int) -> Array:
-    """The `most` number columns that correlate best with the target, in the table's order."""
-    if table.numbers.shape[1] <= most or not most:
-        return np.arange(min(table.numbers.shape[1], most))
-    rows = sample_rows(len(table), max(500, 5_000_000 // table.numbers.shape[1]))
-    values = table.take(rows).standardised
-    values -= values.mean(axis=0)
-    covariances = signals(target.take(rows)).astype(np.float32) @ values
-    variances = np.einsum("rc,rc->c", values, values) + 1e-9
-    return np.sort(np.argsort(-(covariances**2).sum(axis=0) / variances, kind="stable")[:most])
 
 
 def _ramps(table: Table, numbers: Array, n_ramps: int) -> tuple[Array, Array, Array]:

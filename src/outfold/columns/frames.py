@@ -102,6 +102,14 @@ def column_names(frame: pd.DataFrame) -> list[str]:
     return [str(name) for name in frame.columns.tolist()]
 
 
+def columns_at(frame: pd.DataFrame, positions: list[int]) -> list[pd.Series]:
+    """`iloc` is slow for each of thousands of columns, and `items` for a few among thousands."""
+    if 4 * len(positions) < frame.shape[1]:
+        return [frame.iloc[:, at] for at in positions]
+    every = [column for _, column in frame.items()]
+    return [every[at] for at in positions]
+
+
 def find_columns(wanted: list[str], present: list[str]) -> list[int]:
     """The position of each wanted column, or an error that names those that are missing."""
     positions = {name: position for position, name in enumerate(present)}

@@ -1,6 +1,7 @@
 """Reading one column as numbers, levels or instants, the same way in training and afterwards."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
@@ -18,7 +19,9 @@ _MISSING_LEVEL = ""
 _N_COMMON = 10
 _SHARE_THAT_IDENTIFIES, _FEWEST_THAT_IDENTIFY = 0.9, 20
 _SECONDS_PER_DAY = 86400
-_FEWEST_WORDS_IN_TEXT = 3
+_FEWEST_WORDS_IN_TEXT, _FEWEST_TEXTS = 3, 20
+# By position in `date_parts`, after how much each part of the calendar comes round again.
+PERIODS = {2: 12.0, 3: 365.25 / 12, 4: 7.0, 5: 365.25, 6: 24.0}
 _NUMBER_CELLS = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_}
 _ISO_INSTANT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 
@@ -40,12 +43,11 @@ def infer_kind(column: pd.Series) -> str:
         return "number"
     if inferred in ("datetime64", "datetime", "date", "period"):
         return "datetime"
-    if inferred == "string":
+    if inferred == "string" and len(column.array.unique()) > _FEWEST_TEXTS:
         sample = column.iloc[sample_rows(len(column), 1000)].dropna().tolist()
+        is_varied = len(set(sample)) > max(_FEWEST_TEXTS, 0.3 * len(sample))
         words = sum(len(value.split(maxsplit=20)) for value in sample)
-        if len(set(sample)) > max(20, 0.3 * len(sample)) and words >= _FEWEST_WORDS_IN_TEXT * len(
-            sample
-        ):
+        if is_varied and words >= _FEWEST_WORDS_IN_TEXT * len(sample):
             return "text"
     return "category"
 
@@ -131,12 +133,12 @@ class Levels:
     @classmethod
     def of(cls, column: pd.Series) -> Self:
         counts = count_levels(column)
-        n_repeated = int((counts > 1).sum())
+        names, n_repeated = list(counts), sum(count > 1 for count in counts.values())
         n_single, n_filled = len(counts) - n_repeated, len(column) - counts.get(_MISSING_LEVEL, 0)
         if n_single >= max(_SHARE_THAT_IDENTIFIES * n_filled, _FEWEST_THAT_IDENTIFY):
-            counts = counts.iloc[:n_repeated]
-        shares = (counts.iloc[:_N_COMMON] / len(column)).tolist()
-        return cls(counts.index.tolist(), n_repeated, shares, n_single / len(column))
+            names = names[:n_repeated]
+        shares = [counts[name] / len(column) for name in names[:_N_COMMON]]
+        return cls(names, n_repeated, shares, n_single / len(column))
 
     @property
     def n_codes(self) -> int:
@@ -162,11 +164,13 @@ class Levels:
         return np.array([self._code_of.get(name, unseen) for name in names], np.int32)[codes]
 
 
-def count_levels(column: pd.Series) -> pd.Series:
-    """The rows of each level, commonest first."""
+def count_levels(column: pd.Series) -> dict[str, int]:
+    """The rows of each level, commonest first, and then by name."""
     codes, names = _factorize(column)
-    counts = pd.Series(np.bincount(codes, minlength=len(names))).groupby(names).sum()
-    return counts[counts > 0].sort_values(ascending=False, kind="stable")
+    counts: Counter[str] = Counter()
+    for name, count in zip(names, np.bincount(codes).tolist(), strict=False):
+        counts[name] += count
+    return dict(sorted((+counts).items(), key=lambda each: (-each[1], each[0])))
 
 
 def _factorize(column: pd.Series) -> tuple[Array, Array]:

@@ -97,8 +97,7 @@ def _kind_of_values(column: pd.Series) -> str:
 
 
 def _common_levels(column: pd.Series) -> list[str]:
-    counts = count_levels(column)
-    return list(counts.index[counts >= _FEWEST_TIMES_SEEN].tolist())
+    return [name for name, count in count_levels(column).items() if count >= _FEWEST_TIMES_SEEN]
 
 
 def _typical(column: pd.Series, kind: str, shares: Array) -> list[Any]:

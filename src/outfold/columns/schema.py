@@ -13,14 +13,14 @@ from scipy import sparse
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns import kinds
-from outfold.columns.frames import column_names, find_columns
+from outfold.columns.frames import column_names, columns_at, find_columns
 from outfold.columns.identifiers import find_identifiers
-from outfold.columns.table import Profile, Table
+from outfold.columns.table import LARGEST, Calendar, Profile, Table
 from outfold.columns.text import SparseSummary, Terms
 
 # Sparse input this narrow is simply made dense.
 _MOST_COLUMNS_TO_DENSIFY = 200
-_LARGEST = 1e36
+_MOST_PRECISE_CELLS = 4_000_000
 KINDS = ("number", "category", "datetime", "text", "ignored")
 
 
@@ -41,6 +41,7 @@ class Schema:
     reasons: dict[str, str] = field(default_factory=dict)  # why a column is ignored
     are_named: bool = False
     raw_columns: list[str] | None = None  # for a candidate that takes the frame as it is
+    is_precise: bool = False  # its tables hold their numbers in float64 too
 
     def kinds(self) -> dict[str, str]:
         found = dict.fromkeys(self.names, "number" if self.is_sparse else "ignored")
@@ -54,6 +55,16 @@ class Schema:
         parts = [name for name, kept in self.dates.items() for _ in kept]
         n_summary = 0 if self.summary is None else self.summary.directions.shape[1]
         return [*self.numbers, *parts, *[None] * n_summary, *self.categories]
+
+    def calendar(self, time_column: Any = None) -> Calendar:
+        parts = dict(enumerate(np.concatenate([[], *self.dates.values()]), len(self.numbers)))
+        named = [at for at, name in enumerate(self.numbers) if name == str(time_column)]
+        return Calendar(
+            (*named, *(at for at, part in parts.items() if part not in kinds.PERIODS)),
+            tuple(at for at, part in parts.items() if part == 1),
+            {at: kinds.PERIODS[part] for at, part in parts.items() if part in kinds.PERIODS},
+            tuple(parts),
+        )
 
     def notes(self) -> dict[str, str]:
         """A few words on each column that is not a plain, full number."""
@@ -90,11 +101,15 @@ class Schema:
         return self._as_table(*self._assemble(numbers, days, matrix, texts))
 
     def _as_table(self, numbers: Array, codes: Array, block: Any) -> Table:
-        assert self.profile is not None
         if self.summary is not None:
             block, summary = self.summary.encode(block)
             numbers = np.hstack([numbers, summary])
-        return Table(numbers, codes, block, self.profile)
+        return self._table_of(numbers, codes, block)
+
+    def _table_of(self, numbers: Array, codes: Array, block: Any) -> Table:
+        assert self.profile is not None
+        rounded, precise = numbers.astype(np.float32, copy=False), self.is_precise
+        return Table(rounded, codes, block, self.profile, None, numbers if precise else None)
 
     def _read(self, frame: Any, by_name: bool) -> tuple[Array, Array, Any]:
         n_rows = frame.shape[0]
@@ -107,7 +122,7 @@ class Schema:
         if sparse.issparse(frame):
             frame = pd.DataFrame(frame.toarray(), copy=False)
         positions = find_columns(self.used, present)
-        columns = (frame.iloc[:, at] for at in positions[len(self.numbers) :])
+        columns = iter(columns_at(frame, positions[len(self.numbers) :]))
         days = [kinds.to_days(next(columns)) for _ in self.dates]
         codes = np.empty((n_rows, len(self.categories)), np.int32)
         for position, levels in enumerate(self.categories.values()):
@@ -118,11 +133,11 @@ class Schema:
     def _assemble(
         self, numbers: Array, days: list[Array], codes: Array, texts: list[pd.Series]
     ) -> tuple[Array, Array, Any]:
-        numbers = self._to_float32(numbers)
+        numbers = self._rescale(numbers)
         if days:
             pairs = zip(days, self.dates.values(), strict=True)
             parts = [kinds.date_parts(each)[:, kept] for each, kept in pairs]
-            numbers = np.concatenate([numbers, *parts], axis=1, dtype=np.float32)
+            numbers = np.concatenate([numbers, *parts], axis=1, dtype=numbers.dtype)
         blocks = list(map(Terms.encode, self.texts.values(), texts))
         return numbers, codes, sparse.hstack(blocks, format="csr") if blocks else None
 
@@ -130,20 +145,24 @@ class Schema:
     def _rescaled(self) -> Array:
         return np.flatnonzero((self.offsets != 0) | (self.factors != 1))
 
-    def _to_float32(self, block: Array) -> Array:
+    def _rescale(self, block: Array) -> Array:
         with np.errstate(over="ignore"):
-            numbers = np.array(block, dtype=np.float32, order="C")
+            numbers = np.array(block, dtype=float if self.is_precise else np.float32, order="C")
             if len(odd := self._rescaled):
                 numbers[:, odd] = (block[:, odd] - self.offsets[odd]) * self.factors[odd]
-        return np.minimum(np.maximum(numbers, -_LARGEST, out=numbers), _LARGEST, out=numbers)
+        return np.minimum(np.maximum(numbers, -LARGEST, out=numbers), LARGEST, out=numbers)
 
 
 def learn_schema(
-    frame: Any, most_characters: float = math.inf, given: Mapping[str, str] | None = None
+    frame: Any,
+    most_characters: float = math.inf,
+    given: Mapping[str, str] | None = None,
+    wants_precision: bool = False,
 ) -> tuple[Schema, Table]:
     """The schema of a training frame, and that frame encoded. Text is cut to `most_characters`.
 
-    `given` holds kinds by name, in place of those that the columns suggest.
+    `given` holds kinds by name, in place of those that the columns suggest. With `wants_precision`,
+    a table that is not too large also keeps its numbers in float64.
     """
     if sparse.issparse(frame) and frame.shape[1] <= _MOST_COLUMNS_TO_DENSIFY:
         frame = pd.DataFrame(frame.toarray(), copy=False)
@@ -152,6 +171,7 @@ def learn_schema(
         schema = Schema(names, [], np.empty(0), np.empty(0), {}, {}, {}, is_sparse=True)
     else:
         schema = _describe(frame, most_characters, given or {})
+        schema.is_precise = wants_precision and frame.size <= _MOST_PRECISE_CELLS
     numbers, codes, block = schema._read(frame, by_name=False)
     if block is not None:
         schema.summary = SparseSummary.of(block)
@@ -164,30 +184,35 @@ def learn_schema(
         )
     levels = schema.categories.values()
     counts = np.array([[each.n_codes, each.n_repeated] for each in levels], int).reshape(-1, 2)
-    schema.profile = Profile.of(numbers, *counts.T)
-    return schema, Table(numbers, codes, block, schema.profile)
+    schema.profile = Profile.of(numbers.astype(np.float32, copy=False), *counts.T)
+    return schema, schema._table_of(numbers, codes, block)
 
 
 def _describe(frame: pd.DataFrame, most_characters: float, given: Mapping[str, str]) -> Schema:
     names = column_names(frame)
     find_columns(names, names)
     by_kind: dict[str, list[int]] = {kind: [] for kind in KINDS}
-    for position, dtype in enumerate(frame.dtypes.tolist()):
-        kind = given.get(names[position]) or ("number" if kinds.is_number_dtype(dtype) else None)
-        by_kind[kind or kinds.infer_kind(frame.iloc[:, position])].append(position)
+    known = [
+        given.get(name) or ("number" if kinds.is_number_dtype(dtype) else None)
+        for name, dtype in zip(names, frame.dtypes.tolist(), strict=True)
+    ]
+    others = [at for at, kind in enumerate(known) if kind != "number"]
+    columns = dict(zip(others, columns_at(frame, others), strict=True))
+    for position, kind in enumerate(known):
+        by_kind[kind or kinds.infer_kind(columns[position])].append(position)
     reasons = dict.fromkeys(names, "it never varies")
     reasons |= {names[at]: "it is not a feature" for at in by_kind["ignored"]}
     reasons |= {names[at]: "no word in it repeats" for at in by_kind["text"]}
 
     dates, categories, texts = {}, {}, {}
     for position in by_kind["datetime"]:
-        if len(kept := _varying_date_parts(frame.iloc[:, position])):
+        if len(kept := _varying_date_parts(columns[position])):
             dates[names[position]] = kept
     for position in by_kind["text"]:
-        if terms := Terms.of(frame.iloc[:, position], most_characters / len(by_kind["text"])):
+        if terms := Terms.of(columns[position], most_characters / len(by_kind["text"])):
             texts[names[position]] = terms
     for position in by_kind["category"]:
-        levels = kinds.Levels.of(frame.iloc[:, position])
+        levels = kinds.Levels.of(columns[position])
         if levels.n_repeated and levels.n_codes > 1:
             categories[names[position]] = levels
         elif levels.single_share and len(frame) > 1:

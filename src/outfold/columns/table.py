@@ -1,6 +1,6 @@
 """A table as built-in learners see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from outfold.arrays import Array, sample_rows
 from outfold.columns.containers import stack_rows
 
 N_QUANTILES = 48
+LARGEST = 1e36  # numbers are cut off here, so that float32 holds them
 _MOST_SAMPLED_CELLS = 2_000_000
 _LINEAR_RANGE = 3.0
 
@@ -49,15 +50,26 @@ class Profile:
         )
         return cls(edges, scales, missing, distinct / len(ordered.T), n_levels, n_repeated_levels)
 
-    def standardise(self, numbers: Array) -> Array:
+    def standardise(self, numbers: Array, columns: Array | slice = slice(None)) -> Array:
         """Centre and scale. Missing goes to the median, and far values grow logarithmically."""
+        medians, scales = self.quantiles[N_QUANTILES // 2, columns], self.scales[columns]
         with np.errstate(over="ignore"):
-            scaled: Array = (numbers - self.quantiles[N_QUANTILES // 2]) / self.scales
+            scaled: Array = (numbers - medians) / scales
         scaled[np.isnan(scaled)] = 0
         if np.count_nonzero(far := np.abs(scaled) > _LINEAR_RANGE):
             excess = np.minimum(np.abs(scaled[far]) - _LINEAR_RANGE, 1e4)
             scaled[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), scaled[far])
         return scaled
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Which of a table's numbers tell the time, by their positions."""
+
+    instants: tuple[int, ...] = ()  # dates, and a time column of numbers
+    repeats: tuple[int, ...] = ()  # the whole day of a date that also has a time of day
+    periods: dict[int, float] = field(default_factory=dict)  # of the month, the weekday and so on
+    date_parts: tuple[int, ...] = ()  # all that come from dates
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,7 @@ class Table:
     sparse: Any  # CSR, or None
     profile: Profile
     raw: Any = None  # the user's own columns, if a candidate asks for them
+    precise: Array | None = None  # `numbers` in float64, where an exact sum could be at stake
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -84,7 +97,8 @@ class Table:
     def take(self, rows: Array | slice) -> "Table":
         block = None if self.sparse is None else self.sparse[rows]
         raw = None if self.raw is None else _safe_indexing(self.raw, rows)
-        return Table(self.numbers[rows], self.codes[rows], block, self.profile, raw)
+        precise = None if self.precise is None else self.precise[rows]
+        return Table(self.numbers[rows], self.codes[rows], block, self.profile, raw, precise)
 
     def followed_by(self, other: "Table") -> "Table":
         block = None if self.sparse is None else sparse.vstack([self.sparse, other.sparse], "csr")
@@ -93,7 +107,19 @@ class Table:
             np.vstack([self.numbers, other.numbers]),
             np.vstack([self.codes, other.codes]),
         )
-        return Table(numbers, codes, block, self.profile, raw)
+        both = [each for each in (self.precise, other.precise) if each is not None]
+        return Table(numbers, codes, block, self.profile, raw, np.vstack(both) if both else None)
+
+    def precise_numbers(self, columns: Array) -> Array:
+        """A copy of these numbers, in float64."""
+        source = self.numbers if self.precise is None else self.precise
+        return source.take(columns, axis=1).astype(float, copy=False)
+
+    def standardised_numbers(self, columns: Array) -> Array:
+        """A copy of these columns of `standardised`. Of a wide table, only they are worked out."""
+        if 2 * len(columns) >= self.numbers.shape[1]:
+            return self.standardised.take(columns, axis=1)
+        return self.profile.standardise(self.numbers.take(columns, axis=1), columns)
 
     @cached_property
     def standardised(self) -> Array:

@@ -11,16 +11,23 @@ from sklearn.base import clone
 from outfold.arrays import Array
 from outfold.combiners.decision import learn_tilt, tilted
 from outfold.combiners.greedy import GreedySelection
-from outfold.combiners.nonnegative import SHRINKAGE, NonNegative, pool_around_baseline
+from outfold.combiners.nonnegative import (
+    NonNegative,
+    likeliest_weights,
+    pool_around_baseline,
+    with_skill,
+)
 from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.prior import Prior, clear_winner, prior_for, weighed_by_period
 from outfold.learners.estimator import EstimatorLearner, learner_for
 from outfold.metrics.contract import Metric
 from outfold.metrics.for_values import smooth_pinball
-from outfold.metrics.lookup import loss_of, smooth_metric
+from outfold.metrics.lookup import default_metric, loss_of, smooth_metric
 from outfold.oof import OutOfFold
 from outfold.target import Target
 
 _SAME_AS_THE_DEFAULT = ("log_loss", "rmse", "r2", "mean_squared_error")
+_ROWS_TO_MEASURE_NOISE, _FAR_LESS = 100, 0.9
 _GREEDY_STEPS = 6
 _MOST_GREEDY_MEMBERS = 6
 _FLOOR = 1e-3  # of the mean, as a deviance needs positive predictions
@@ -32,14 +39,23 @@ class ForMetric(Combiner):
 
     A metric that is no objective, such as ROC AUC, is too rough to fit weights to alone. It moves
     them halfway toward a greedy selection on it, and their sum, which sets calibration, stays.
+
+    The many candidates of a search are weighed by the rules in `prior.py`. Those that a user has
+    picked `are_equals`, and are weighed as `NonNegative` weighs them.
     """
 
-    def __init__(self, metric: Metric, weights: Mapping[str, float] | None = None) -> None:
+    def __init__(
+        self, metric: Metric, weights: Mapping[str, float] | None = None, are_equals: bool = False
+    ) -> None:
         self.metric = metric
         self.weights = weights
+        self.are_equals = are_equals
 
     def learn(self, table: OutOfFold) -> Pool:
-        weights = dict(self.weights or self._find_weights(table))
+        if not self.are_equals:
+            table = weighed_by_period(table, loss_of(self.metric.objective, table.target))
+        weights = dict.fromkeys(() if self.weights else table.predictions, 0.0)
+        weights |= self.weights or self._find_weights(table)
         target, objective = table.target, self.metric.objective
         if objective.kind == "log1p":
             return replace(pool_around_baseline(weights, _logged(table).target), scale="log1p")
@@ -56,12 +72,15 @@ class ForMetric(Combiner):
     def _find_weights(self, table: OutOfFold) -> dict[str, float]:
         metric = self.metric
         if metric.objective.kind in ("quantile", "tweedie"):
-            return dict(zip(table.predictions, _descend(metric, table).tolist(), strict=True))
+            if self.are_equals:
+                return _descend(metric, table, Prior.toward_equal(len(table.predictions)))
+            return _descend(metric, *prior_for(table, loss_of(metric.objective, table.target)))
         if metric.objective.kind == "log1p":
-            return NonNegative().learn(_logged(table)).weights_
-        pool = NonNegative().learn(table)
-        if metric.name in _SAME_AS_THE_DEFAULT:
-            return pool.weights_
+            return self._for_default_loss(_logged(table))
+        weights = self._for_default_loss(table)
+        if metric.name in _SAME_AS_THE_DEFAULT or not weights:
+            return weights
+        pool = pool_around_baseline(weights, table.target)
         tilt = learn_tilt(metric, table.target, pool.combine(table.predictions))
         heaviest = sorted(pool.members, key=pool.weights_.__getitem__)[-_MOST_GREEDY_MEMBERS:]
         outputs = {name: tilted(table.predictions[name], tilt) for name in heaviest}
@@ -71,6 +90,24 @@ class ForMetric(Combiner):
             name: (weight + total * picks.weights_.get(name, 0)) / 2
             for name, weight in pool.weights_.items()
         }
+
+    def _for_default_loss(self, table: OutOfFold) -> dict[str, float]:
+        if self.are_equals:
+            return NonNegative().learn(table).weights_
+        target, loss = table.target, default_metric(table.target)
+        if not (table := with_skill(table)).predictions:
+            return {}
+        table, prior = prior_for(table, loss)
+        weights = likeliest_weights(table, prior)
+        blended = pool_around_baseline(weights, target).combine(table.predictions)
+        if winner := clear_winner(weights, blended, table, loss):
+            return {winner: 1.0}
+        if target.is_regression and len(target) >= _ROWS_TO_MEASURE_NOISE:
+            # The likelihood takes the best member's error for the noise. The blend's may be less.
+            best = min(loss.score(target, each) for each in table.predictions.values())
+            if (left := loss.score(target, blended)) < _FAR_LESS * best:
+                return likeliest_weights(table, prior.times((left / best) ** 2))
+        return weights
 
 
 class BestOfFamily(Combiner):
@@ -89,11 +126,11 @@ class BestOfFamily(Combiner):
 
 
 def combiner_for(
-    chosen: Any, metric: Metric, target: Target, seed: int
+    chosen: Any, metric: Metric, target: Target, seed: int, are_equals: bool = False
 ) -> Combiner | EstimatorLearner:
     """What a `final_estimator` stands for where there is a metric to follow."""
     if chosen is None:
-        return ForMetric(metric)
+        return ForMetric(metric, are_equals=are_equals)
     if isinstance(chosen, GreedySelection) and chosen.metric is None:
         return clone(chosen).set_params(metric=smooth_metric(metric, target))
     if isinstance(chosen, Combiner):
@@ -107,8 +144,8 @@ def _logged(table: OutOfFold) -> OutOfFold:
     return replace(table, predictions=logs, target=target)
 
 
-def _descend(metric: Metric, table: OutOfFold) -> Array:
-    """Weights for a quantile or a deviance, with the same pull toward equal as `NonNegative`."""
+def _descend(metric: Metric, table: OutOfFold, prior: Prior) -> dict[str, float]:
+    """Weights for a quantile or a deviance."""
     target, objective = table.target, metric.objective
     loss, is_quantile = loss_of(objective, target), objective.kind == "quantile"
     members, truth = np.hstack([*table.predictions.values()]), target.values
@@ -118,8 +155,7 @@ def _descend(metric: Metric, table: OutOfFold) -> Array:
         members, truth = members - members.mean(axis=0), truth - truth.mean()
     else:
         members = np.maximum(members, _FLOOR * target.baseline())
-    row_weights, equal = target.unit_weights / unit, 1 / members.shape[1]
-    spread = target.spread()
+    row_weights, spread = target.unit_weights / unit, target.spread()
 
     def value_and_gradient(point: Array) -> tuple[float, Array]:
         weights = point[:-1]
@@ -132,13 +168,13 @@ def _descend(metric: Metric, table: OutOfFold) -> Array:
             predicted = np.maximum(predicted, _FLOOR**2 * target.baseline())
             losses = loss.per_row(truth, predicted[:, None]) / 2
             slopes = (predicted - truth) / predicted**objective.parameter
-        slopes, pull = slopes * row_weights, weights - equal
-        value = row_weights @ losses + SHRINKAGE / 2 * pull @ pull
-        gradient = np.append(slopes @ members + SHRINKAGE * pull, slopes.sum() * spread)
+        slopes = slopes * row_weights
+        value = row_weights @ losses + prior.penalty(weights)
+        gradient = np.append(slopes @ members + prior.gradient(weights), slopes.sum() * spread)
         return float(value) / len(truth), gradient / len(truth)
 
-    start = np.append(np.full(members.shape[1], equal), 0)
+    start = np.append(prior.centre, 0)
     bounds = [*[(0, None)] * members.shape[1], (None, None) if is_quantile else (0, 0)]
     options = {"maxiter": 100, "ftol": 1e-8}
     found = minimize(value_and_gradient, start, jac=True, bounds=bounds, options=options)
-    return np.asarray(found.x[:-1])
+    return dict(zip(table.predictions, found.x[:-1].tolist(), strict=True))

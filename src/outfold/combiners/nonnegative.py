@@ -1,6 +1,6 @@
 """Non-negative weights, shrunk toward equal."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 
 from outfold.arrays import Array
 from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.prior import USUAL_SHRINKAGE, Prior, is_clear
 from outfold.execution.cores import one_blas_thread
 from outfold.metrics.lookup import default_metric
 from outfold.oof import OutOfFold
@@ -16,7 +17,6 @@ from outfold.target import Target
 # At given weights: a negative log-likelihood, and a function for its gradient and Hessian.
 _Likelihood: TypeAlias = Callable[[Array], tuple[float, Callable[[], tuple[Array, Array]]]]
 
-SHRINKAGE = 5.0
 _MOST_NEWTON_STEPS = 30
 _TOLERANCE = 1e-4
 # Of each class's frequency. A forest's probability of 0 must not be able to veto other members.
@@ -37,7 +37,7 @@ class NonNegative(Combiner):
         0, a member that neither beats the baseline nor correlates with the target gets no weight.
     """
 
-    def __init__(self, shrinkage: float = SHRINKAGE) -> None:
+    def __init__(self, shrinkage: float = USUAL_SHRINKAGE) -> None:
         self.shrinkage = shrinkage
 
     def check(self, methods: Mapping[str, str], is_regression: bool) -> None:
@@ -46,22 +46,22 @@ class NonNegative(Combiner):
             raise ValueError(f"shrinkage must be finite and 0 or more, not {self.shrinkage!r}.")
 
     def learn(self, table: OutOfFold) -> Pool:
-        target, baseline = table.target, table.target.baseline()
-        outputs = table.predictions
-        if self.shrinkage:
-            outputs = {name: outputs[name] for name in _with_skill(table)}
         weights = dict.fromkeys(table.predictions, 0.0)
-        if outputs:
-            if target.is_regression:
-                members = np.hstack([*outputs.values()]) - baseline
-                objective = _gaussian(members, target.values - baseline, target)
-            else:
-                floor = _FLOOR * baseline
-                objective = _categorical([*outputs.values()], np.log(baseline), floor, target)
-            with one_blas_thread():  # on a busy machine, more make these products far slower
-                found = _minimise(objective, len(outputs), self.shrinkage)
-            weights |= zip(outputs, found.tolist(), strict=True)
-        return pool_around_baseline(weights, target)
+        kept = with_skill(table) if self.shrinkage else table
+        if count := len(kept.predictions):
+            weights |= likeliest_weights(kept, Prior.toward_equal(count, self.shrinkage))
+        return pool_around_baseline(weights, table.target)
+
+
+def likeliest_weights(table: OutOfFold, prior: Prior) -> dict[str, float]:
+    target, baseline, outputs = table.target, table.target.baseline(), table.predictions
+    if target.is_regression:
+        members = np.hstack([*outputs.values()]) - baseline
+        objective = _gaussian(members, target.values - baseline, target)
+    else:
+        objective = _categorical([*outputs.values()], np.log(baseline), _FLOOR * baseline, target)
+    with one_blas_thread():  # on a busy machine, more make these products far slower
+        return dict(zip(outputs, _minimise(objective, prior).tolist(), strict=True))
 
 
 def pool_around_baseline(weights: dict[str, float], target: Target) -> Pool:
@@ -72,18 +72,21 @@ def pool_around_baseline(weights: dict[str, float], target: Target) -> Pool:
     return Pool(weights, "log", rest * np.log(baseline), _FLOOR * baseline)
 
 
-def _with_skill(table: OutOfFold) -> Iterator[str]:
+def with_skill(table: OutOfFold) -> OutOfFold:
     """Members that beat the baseline or clearly follow the target. Others could only fit noise."""
     target, metric = table.target, default_metric(table.target)
     constant = np.broadcast_to(target.baseline(), (len(target), target.width))
     to_beat = metric.score(target, constant)
-    for name, output in table.predictions.items():
-        if metric.score(target, output) >= to_beat:
-            products = (output - output.mean(axis=0)) * (target.matrix() - constant)
-            agreement = products.sum(axis=1) * target.unit_weights
-            if agreement.sum() <= 2 * np.linalg.norm(agreement):
-                continue
-        yield name
+
+    def follows(output: Array) -> bool:
+        products = (output - output.mean(axis=0)) * (target.matrix() - constant)
+        return is_clear(products.sum(axis=1), target)
+
+    return table.only(
+        name
+        for name, output in table.predictions.items()
+        if metric.score(target, output) < to_beat or follows(output)
+    )
 
 
 def _gaussian(members: Array, truth: Array, target: Target) -> _Likelihood:
@@ -131,21 +134,20 @@ def _categorical(
     return objective
 
 
-def _minimise(objective: _Likelihood, n_members: int, shrinkage: float) -> Array:
+def _minimise(objective: _Likelihood, prior: Prior) -> Array:
     """Newton's method, with each step a non-negative least-squares problem."""
-    equal = np.full(n_members, 1 / n_members)
-    weights = equal
+    weights = prior.centre
     value, derivatives = objective(weights)
     for _ in range(_MOST_NEWTON_STEPS):
         gradient, hessian = derivatives()
-        gradient = gradient + shrinkage * (weights - equal)
-        # The second term keeps identical members solvable without shrinkage.
-        hessian = hessian + np.diag(shrinkage + 1e-10 * (np.abs(np.diag(hessian)) + 1))
+        gradient = gradient + prior.gradient(weights)
+        # The last term keeps identical members solvable without shrinkage.
+        hessian = hessian + prior.hessian() + np.diag(1e-10 * (np.abs(np.diag(hessian)) + 1))
         root = np.linalg.cholesky(hessian)
         goal = nnls(root.T, root.T @ weights - np.linalg.solve(root, gradient))[0]
         while np.abs(goal - weights).max() > _TOLERANCE:
             trial, derivatives = objective(goal)
-            trial += shrinkage / 2 * ((goal - equal) ** 2).sum()
+            trial += prior.penalty(goal)
             if trial <= value:
                 break
             goal = (goal + weights) / 2

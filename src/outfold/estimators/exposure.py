@@ -6,15 +6,20 @@ from outfold.columns.copies import Fingerprints
 from outfold.columns.schema import Schema
 from outfold.figures import some_of
 from outfold.learners.classic import ClassicModel
+from outfold.learners.contract import Model
 from outfold.learners.custom import CustomModel
 from outfold.learners.forest import ForestModel
 from outfold.learners.kernel import KernelModel
+from outfold.learners.prototypes import PrototypeModel
+from outfold.learners.residual import ResidualModel
+from outfold.learners.ridge import RidgeModel
 from outfold.oof import Bag
 
 ALWAYS = "column names, and typical and extreme values of the columns and the target"
 IN_ESTIMATORS = "whatever these estimators keep, which can be whole training rows"
 _BY_MODEL = {
     KernelModel: "scaled training rows, as kernel landmarks",
+    PrototypeModel: "means of a few neighbouring training rows, and of their targets",
     ForestModel: "leaves that can hold a single row's target",
     ClassicModel: IN_ESTIMATORS,
     CustomModel: IN_ESTIMATORS,
@@ -26,11 +31,7 @@ def held_by(schema: Schema, bags: Mapping[str, Bag], fingerprints: Fingerprints)
     holders = {
         "every level": list(schema.categories),
         "words and word pairs that repeat": list(schema.texts),
-        "the target's mean by level": [
-            name
-            for name, model in firsts.items()
-            if getattr(getattr(model, "inputs", None), "encodings", None)
-        ],
+        "the target's mean by level": [name for name in firsts if _fits_levels(firsts[name])],
     }
     for name, model in firsts.items():
         if type(model) in _BY_MODEL:
@@ -39,3 +40,11 @@ def held_by(schema: Schema, bags: Mapping[str, Bag], fingerprints: Fingerprints)
     if len(fingerprints.keys):
         held.append(f"hashes of {len(fingerprints.keys):,} rows, which show if one was trained on")
     return [ALWAYS, *held]
+
+
+def _fits_levels(model: Model) -> bool:
+    if isinstance(model, ResidualModel):
+        return _fits_levels(model.start) or _fits_levels(model.rest)
+    if isinstance(model, RidgeModel):
+        return bool(len(model.of_levels))
+    return bool(getattr(getattr(model, "inputs", None), "encodings", None))

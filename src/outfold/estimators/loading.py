@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from outfold.estimators.automatic.auto import AutoStackClassifier, AutoStackRegressor
 from outfold.estimators.handbuilt.blend import BlendClassifier, BlendRegressor
 from outfold.estimators.handbuilt.stack import StackClassifier, StackRegressor
+from outfold.estimators.migrations import migrated
 from outfold.estimators.saved import Saved
 from outfold.estimators.stored import MODEL_FILE, STORED_TYPES, Stored
 from outfold.extras import installed_version
@@ -37,7 +39,9 @@ def load(path: str | PathLike[str], *, trusted: Iterable[str] = ()) -> Any:
     archive = MODEL_FILE.read(path)
     try:
         with MODEL_FILE.finding_damage(path, UntrustedError, EstimatorError):
-            stored = PlainReader(archive.arrays, STORED_TYPES, trusted).read(archive.state)
+            migrate = partial(migrated, archive.manifest["format_version"])
+            reader = PlainReader(archive.arrays, STORED_TYPES, trusted, migrate)
+            stored = reader.read(archive.state)
             model = _KINDS[stored.kind]._restored(stored)
             changes = _changes(archive.manifest["libraries"])
     except EstimatorError as error:

@@ -13,6 +13,7 @@ from outfold.columns.copies import Fingerprints
 from outfold.columns.dense import DenseInputs
 from outfold.columns.generated import TreeInputs
 from outfold.columns.kinds import Levels
+from outfold.columns.linear_inputs import LinearInputs
 from outfold.columns.originals import CheckRows, Originals
 from outfold.columns.schema import Schema
 from outfold.columns.table import Profile
@@ -30,17 +31,20 @@ from outfold.learners.custom import CustomModel
 from outfold.learners.estimator import EstimatorModel
 from outfold.learners.forest import ForestModel
 from outfold.learners.kernel import Cell, Cut, KernelModel
-from outfold.learners.linear import LinearModel
 from outfold.learners.link import Link
 from outfold.learners.network import NetworkModel
+from outfold.learners.penalty_path import LinearModel
+from outfold.learners.prototypes import PrototypeModel
 from outfold.learners.quadratic import QuadraticModel
+from outfold.learners.residual import ResidualModel
+from outfold.learners.ridge import RidgeModel
 from outfold.learners.xgboost_trees import XGBoostModel
 from outfold.metrics.contract import Objective
 from outfold.oof import Bag
 from outfold.report.contents import Contents, Timeline
 from outfold.search.depth import Correction
 
-MODEL_FILE = ArchiveFormat("outfold", 1, "an outfold model")
+MODEL_FILE = ArchiveFormat("outfold", 2, "an outfold model")
 
 
 @dataclass
@@ -103,5 +107,5 @@ STORED_TYPES = (
     *(QuadraticModel, XGBoostModel, CatBoostModel, ClassicModel, CustomModel, EstimatorModel),
     *(Fingerprints, Conformal, Verdict, Gain, Contents, Timeline, Explanation, Dependence),
     *(Diversity, Variance, Decomposition, Reading, Format, Estimate, Objective),
-    *(Originals, CheckRows),
+    *(Originals, CheckRows, LinearInputs, RidgeModel, ResidualModel, PrototypeModel),
 )

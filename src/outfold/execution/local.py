@@ -28,7 +28,8 @@ class LocalExecutor:
     `threads` is each slot's share of native threads, or None to set no limit. The last
     `processes` slots get a worker process, which imports `modules` before it takes work. With
     `supervise`, the calling thread only watches, so that `run` returns as soon as the agenda is
-    finished, and foreign learners run only where they can be stopped.
+    finished, and foreign learners run only where they can be stopped. With `saves_a_slot`, the last
+    of several slots takes no work until its process is ready, so that it is then free for them.
     """
 
     def __init__(
@@ -38,10 +39,12 @@ class LocalExecutor:
         processes: int = 0,
         modules: Sequence[str] = (),
         supervise: bool = False,
+        saves_a_slot: bool = False,
     ) -> None:
         self._slots, self._threads, self._supervise = slots, threads, supervise
         # A daemon, such as a worker of multiprocessing.Pool, may not start processes.
         self._processes = 0 if multiprocessing.current_process().daemon else processes
+        self._saved_slot = slots - 1 if saves_a_slot and slots > 1 else None
         self._modules = list(modules)
         self._changed = threading.Condition()
         self._over = threading.Event()
@@ -116,6 +119,9 @@ class LocalExecutor:
 
     def _serve(self, slot: int, worker: Worker | None) -> None:
         runs_foreign_here = slot == 0 and not (self._supervise and self._processes)
+        while slot == self._saved_slot and worker and not (worker.is_ready() or worker.is_broken()):
+            if self._over.wait(_POLL_SECONDS):
+                return
         # Both settings are per thread. Only Windows shares OpenMP's, which `run` restores.
         with sklearn.config_context(**self._config), self._limit("openmp"):
             while True:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -58,12 +58,19 @@ class PlainWriter:
 
 
 class PlainReader:
-    """Builds only the given types, and has each check itself if it can."""
+    """Builds only the given types, and has each check itself if it can.
+
+    `migrate(type name, fields)` gives today's fields for those that the file has.
+    """
 
     def __init__(
-        self, arrays: bytes | bytearray, types: Iterable[type] = (), trusted: Iterable[str] = ()
+        self,
+        arrays: bytes | bytearray,
+        types: Iterable[type] = (),
+        trusted: Iterable[str] = (),
+        migrate: Callable[[str, dict[str, Any]], dict[str, Any]] = lambda _, state: state,
     ) -> None:
-        self._arrays = memoryview(arrays)
+        self._arrays, self._migrate = memoryview(arrays), migrate
         self._types = {kind.__name__: kind for kind in types}
         self._trusted = [trusted] if isinstance(trusted, str) else list(trusted)
 
@@ -84,7 +91,7 @@ class PlainReader:
         state = {key: self.read(item) for key, item in content.items()}
         if kind == "dict":
             return state
-        built = self._types[kind](**state)
+        built = self._types[kind](**self._migrate(kind, state))
         if hasattr(built, "check"):
             built.check()
         return built

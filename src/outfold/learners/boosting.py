@@ -10,14 +10,15 @@ import numpy as np
 from scipy.special import expit
 
 from outfold.arrays import Array, sample_rows
-from outfold.columns.dense import choose_numbers
 from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses
 from outfold.columns.table import Table
 from outfold.columns.target_encoding import TargetEncoder
+from outfold.folds import Fold
 from outfold.learners import tree_text
 from outfold.learners.builtin import BuiltIn, Job
-from outfold.learners.contract import Dataset, Model
+from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
 from outfold.learners.link import Link
+from outfold.learners.residual import fit_on_residuals
 from outfold.learners.tree_batches import BatchTrees
 from outfold.target import Target
 
@@ -84,6 +85,7 @@ class Boosting(BuiltIn):
     arithmetic: int = 0  # the most generated features of each kind
     crosses: int = 0
     most_rounds: int = 4000
+    starts_linear: bool = False  # the trees fit what least squares leaves of a numeric target
     can_be_monotone: ClassVar[bool] = True
 
     def with_effort(self, factor: float) -> Self:
@@ -95,6 +97,12 @@ class Boosting(BuiltIn):
     def minimises(self, data: Dataset) -> bool:
         # A quantile's leaves are set again after the tree is grown, which would break monotony.
         return data.monotone is None or data.objective.kind != "quantile"
+
+    def fit(self, data: Dataset, fold: Fold, allowance: Allowance) -> FoldFit:
+        is_additive = data.target.is_regression and data.objective.kind in ("default", "quantile")
+        if self.starts_linear and is_additive:
+            return fit_on_residuals(replace(self, starts_linear=False), data, fold, allowance)
+        return super().fit(data, fold, allowance)
 
     def train(self, job: Job) -> Model:
         link, checkpoints = job.link, job.checkpoints
@@ -169,9 +177,9 @@ class Boosting(BuiltIn):
 
     def _fit_inputs(self, job: Job) -> tuple[TreeInputs, Any]:
         table, n_numbers = job.table, job.table.numbers.shape[1]
-        numbers = choose_numbers(table, job.target, self.most_numbers)
-        is_native = table.profile.n_levels <= max(self.most_native_levels, 2)
-        inputs = TreeInputs(np.flatnonzero(is_native), numbers)
+        numbers, categories = job.screen.numbers(self.most_numbers), job.screen.categories()
+        is_native = table.profile.n_levels[categories] <= max(self.most_native_levels, 2)
+        inputs = TreeInputs(categories[is_native], numbers)
         crossed: list[Array] = []
 
         def add_encodings(keys: list[list[int]]) -> None:
@@ -182,7 +190,7 @@ class Boosting(BuiltIn):
                 inputs.encodings.append(encoding)
                 crossed.append(values)
 
-        add_encodings([[at] for at in (np.flatnonzero(~is_native) + n_numbers).tolist()])
+        add_encodings([[at] for at in (categories[~is_native] + n_numbers).tolist()])
         if self.arithmetic or self.crosses:
             ranked, residuals = self._scout(job, inputs, crossed)
             if job.monotone is not None:

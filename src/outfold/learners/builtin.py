@@ -1,13 +1,15 @@
 """What the built-in learners share: their settings, their rows, and the form of a job."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.dense import DenseInputs, fit_dense_inputs
-from outfold.columns.table import Table
+from outfold.columns.screening import Screen
+from outfold.columns.table import Calendar, Table
 from outfold.folds import Fold
 from outfold.learners.checkpoints import Checkpoints
 from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
@@ -15,6 +17,7 @@ from outfold.learners.link import Link
 from outfold.metrics.lookup import loss_of
 from outfold.target import Target
 
+PROGRESS = "progress"  # in `FoldFit.learnt`: the share of the planned work that the clock allowed
 _LEAST_SHARE_OF_EQUAL = 0.2  # of a sample, for a rare class
 
 
@@ -29,10 +32,24 @@ class Job:
     allowance: Allowance
     seed: int
     monotone: Array | None
+    screen: Screen
+    calendar: Calendar
+    is_ordered: bool  # the model will predict rows that come later than these
     learnt: dict[str, float] = field(default_factory=dict)
+    progress: float = 1.0
 
-    def dense_inputs(self, **limits: int) -> tuple[DenseInputs, Array]:
-        return fit_dense_inputs(self.table, self.target, seed=self.seed, **limits)
+    def note_progress(self, share: float) -> None:
+        """Say that the clock allowed only this share of some part of the work."""
+        self.progress = min(self.progress, share)
+
+    def dense_inputs(self, most_numbers: int, **settings: int) -> tuple[DenseInputs, Array]:
+        numbers, categories = self.screen.numbers(most_numbers), self.screen.categories()
+        inputs, matrix = fit_dense_inputs(
+            self.table, self.target, numbers, categories, seed=self.seed, **settings
+        )
+        if self.is_ordered:  # later dates and new levels lie where these rows say nothing
+            inputs.bounds = np.array([matrix.min(axis=0), matrix.max(axis=0)])
+        return inputs, matrix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +60,7 @@ class BuiltIn:
     most_rows: int | None = None
     stop_at: float | None = None
     target_power: float = 1.0
+    clear_columns_only: bool = False  # those that screening finds to matter
     most_refits: ClassVar[int] = 4  # each with its own seed
     foreign: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = True
@@ -60,6 +78,9 @@ class BuiltIn:
         """Whether it can fit a quantile or a deviance itself."""
         return False
 
+    def link_for(self, target: Target, data: Dataset) -> Link:
+        return Link.of(target, self.target_power, data.objective, self.minimises(data))
+
     def train(self, job: Job) -> Model:
         """Fit within `job.allowance`, offering at least one checkpoint."""
         raise NotImplementedError
@@ -67,12 +88,27 @@ class BuiltIn:
     def fit(self, data: Dataset, fold: Fold, allowance: Allowance) -> FoldFit:
         table = data.features
         rows, target = self._training_rows(data.target, fold)
-        link = Link.of(target, self.target_power, data.objective, self.minimises(data))
+        link = self.link_for(target, data)
         held_out = table.take(fold.held_out), data.target.take(fold.held_out)
         checkpoints = Checkpoints(*held_out, loss_of(link.objective, target), self.stop_at)
-        job = Job(table.take(rows), target, link, checkpoints, allowance, self.seed, data.monotone)
+        screen = Screen(table, partial(data.ranking, fold.train), self.clear_columns_only)
+        job = Job(
+            table.take(rows),
+            target,
+            link,
+            checkpoints,
+            allowance,
+            self.seed,
+            data.monotone,
+            screen,
+            data.calendar,
+            fold.ordered,
+        )
         model = self.train(job)
-        return FoldFit(model, checkpoints.predictions, {"best": checkpoints.best, **job.learnt})
+        if self.stop_at:
+            job.note_progress(checkpoints.last / self.stop_at)
+        learnt = {"best": checkpoints.best, PROGRESS: job.progress, **job.learnt}
+        return FoldFit(model, checkpoints.predictions, learnt)
 
     def _training_rows(self, target: Target, fold: Fold) -> tuple[Array, Target]:
         rows, most = fold.train, self.most_rows or len(fold.train)

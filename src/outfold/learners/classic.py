@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from outfold.arrays import Array, softmax
-from outfold.columns.dense import DenseInputs, choose_numbers
+from outfold.columns.dense import DenseInputs
 from outfold.columns.table import N_QUANTILES, Table
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.link import Link
@@ -88,7 +88,7 @@ class Classic(BuiltIn):
     def train(self, job: Job) -> ClassicModel:
         target, link = job.target, job.link
         log_prior = np.zeros(1) if target.is_regression else np.log(target.baseline())
-        numbers = choose_numbers(job.table, target, MOST_NUMBERS)
+        numbers = job.screen.numbers(MOST_NUMBERS)
         levels, matrix = job.dense_inputs(most_levels=MOST_LEVELS[self.encoding], most_numbers=0)
         model = ClassicModel(numbers, None, levels, [], None, log_prior, link)
         # Constant columns and slow convergence show in the score, and a search meets many.

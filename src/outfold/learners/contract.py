@@ -5,9 +5,12 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 from outfold.arrays import Array
+from outfold.columns.screening import Ranking, rank_columns
+from outfold.columns.table import Calendar
 from outfold.folds import Fold
 from outfold.metrics.contract import Objective
 from outfold.target import Target
@@ -25,6 +28,17 @@ class Dataset:
     target: Target
     objective: Objective = field(default_factory=Objective)
     monotone: Array | None = None
+    calendar: Calendar = field(default_factory=Calendar)
+
+    def ranking(self, rows: Array) -> Ranking:
+        """Of a table's columns, on these rows. All candidates on one fold share it."""
+        if (key := hash(rows.tobytes())) not in self._rankings:
+            self._rankings[key] = rank_columns(self.features, self.target, rows)
+        return self._rankings[key]
+
+    @cached_property
+    def _rankings(self) -> dict[int, Ranking]:
+        return {}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,10 +10,13 @@ from sklearn.base import clone
 
 from outfold.arrays import Array
 from outfold.columns.dense import DenseInputs, fit_dense_inputs
+from outfold.columns.screening import Screen
 from outfold.columns.table import Table
 from outfold.folds import Fold
 from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
 from outfold.learners.estimator import EstimatorLearner
+
+_MOST_COLUMNS = 2000  # of each kind
 
 
 @dataclass
@@ -47,8 +51,10 @@ class CustomLearner:
         estimator = clone(self.learner.estimator).set_params(**settings)
         inputs, matrix = None, table.raw
         if not self.is_raw:
+            screen = Screen(table, partial(data.ranking, fold.train))
+            columns = screen.numbers(_MOST_COLUMNS), screen.categories(_MOST_COLUMNS)
             inputs, train = fit_dense_inputs(
-                table.take(fold.train), target.take(fold.train), seed=self.seed
+                table.take(fold.train), target.take(fold.train), *columns, seed=self.seed
             )
             matrix = np.zeros((len(table), train.shape[1]))
             matrix[fold.train] = train

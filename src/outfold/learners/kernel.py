@@ -105,7 +105,7 @@ class Kernel(BuiltIn):
         inputs, matrix = job.dense_inputs(most_numbers=self.most_numbers, n_ramps=self.n_ramps)
         goal = link.goal(job.target)
         centred = goal - goal.mean(axis=0)
-        scales, noise = matern.learn_scales(
+        scales, noise, steps = matern.learn_scales(
             matrix,
             centred[:, 1:] if job.target.width == 2 else centred,
             inputs.sources(),
@@ -114,6 +114,7 @@ class Kernel(BuiltIn):
             random=random,
             allowance=job.allowance,
         )
+        job.note_progress(steps / max(self.n_steps, 1))
         matrix *= scales
         row_noise = noise / np.clip(job.target.unit_weights, 1e-6, None)
 
@@ -144,6 +145,7 @@ def _fit_cell(points: Array, goal: Array, noise: Array, job: Job) -> Cell:
     while True:
         try:
             dual = matern.solve(points, residuals, noise, job.allowance)
+            job.note_progress(len(dual) / len(points))
             return Cell(centre, stored[: len(dual)], dual, level)
         except np.linalg.LinAlgError:  # rounding error outweighed the noise
             noise = noise * 10

@@ -1,6 +1,6 @@
 """Between a learner's raw scores and predictions."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -32,10 +32,21 @@ class Link:
     lowest: float = -np.inf
     highest: float = np.inf  # on the Box-Cox scale
     objective: Objective = field(default_factory=Objective)
+    shift: float = _SHIFT
 
     @classmethod
-    def of(cls, target: Target, power: float, wanted: Objective, is_native: bool) -> Self:
-        """A learner to which the wanted objective is not native minimises squared error."""
+    def of(
+        cls,
+        target: Target,
+        power: float,
+        wanted: Objective,
+        is_native: bool,
+        is_unshifted: bool = False,
+    ) -> Self:
+        """A learner to which the wanted objective is not native minimises squared error.
+
+        With `is_unshifted`, the power of a positive target is exact, as a product needs.
+        """
         if not target.is_regression:
             return cls(False)
         is_native &= bool(target.values.any())  # all zeros have no logarithm of their mean
@@ -50,20 +61,25 @@ class Link:
             link.power, link.unit = 0, 1 / _SHIFT
         elif power != 1 and target.values.min() >= 0 and target.values.any():
             link.power, link.unit = power, float(target.values.mean())
+            link.shift = 0.0 if is_unshifted and target.values.min() > 0 else _SHIFT
         if link.power != 1:
-            link.highest = float(link._straighten(2 * target.values.max()))
+            link = link.with_ceiling(2 * target.values.max())
         straight = Target(link._straighten(target.values), weights=target.weights)
         link.centre, link.spread = float(straight.baseline()[0]), straight.spread()
         if link.objective.kind == "quantile":
             link.centre = float(straight.quantiles(wanted.parameter))
         return link
 
-    def _straighten(self, values: Array) -> Array:
-        return values if self.power == 1 else boxcox(values / self.unit + _SHIFT, self.power)
+    def with_ceiling(self, value: float) -> Self:
+        """One that never predicts more than `value`."""
+        return replace(self, highest=float(self._straighten(np.asarray(value))))
 
-    def goal(self, target: Target) -> Array:
+    def _straighten(self, values: Array) -> Array:
+        return values if self.power == 1 else boxcox(values / self.unit + self.shift, self.power)
+
+    def goal(self, target: Target, dtype: type = np.float32) -> Array:
         """What to fit: one-hot classes, or standardised values."""
-        return ((self._straighten(target.matrix()) - self.centre) / self.spread).astype(np.float32)
+        return ((self._straighten(target.matrix()) - self.centre) / self.spread).astype(dtype)
 
     def labels(self, target: Target) -> Array:
         """The goal as other libraries take it: class numbers, or standardised values."""
@@ -73,9 +89,9 @@ class Link:
         """From the goal's scale to the target's."""
         values = values.astype(float) * self.spread + self.centre
         if self.power == 1:
-            return np.maximum(values, self.lowest)
-        values = np.minimum(np.maximum(values, boxcox(_SHIFT, self.power)), self.highest)
-        return (inv_boxcox(values, self.power) - _SHIFT) * self.unit
+            return np.minimum(np.maximum(values, self.lowest), self.highest)
+        values = np.minimum(np.maximum(values, boxcox(self.shift, self.power)), self.highest)
+        return (inv_boxcox(values, self.power) - self.shift) * self.unit
 
     def apply(self, scores: Array) -> Array:
         if not self.is_regression:
@@ -96,3 +112,13 @@ class Link:
         pull, push = goal * np.exp((1 - parameter) * scores), np.exp((2 - parameter) * scores)
         reward = goal * scores if parameter == 1 else pull / (1 - parameter)
         return push / (2 - parameter) - reward, push - pull
+
+    def curvatures(self, scores: Array, goal: Array) -> Array:
+        """The weights with which a step of least squares lowers the objective."""
+        kind, parameter = self.objective.kind, self.objective.parameter
+        if kind == "quantile":
+            steepest = np.where(scores > goal, 1 - parameter, parameter)
+            return steepest / np.maximum(np.abs(scores - goal), steepest * _ROUNDING)
+        if kind != "tweedie":
+            return np.ones_like(scores)
+        return np.exp((2 - parameter) * np.clip(scores, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))

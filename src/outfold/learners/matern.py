@@ -69,16 +69,17 @@ def learn_scales(
     batch_size: int,
     random: np.random.Generator,
     allowance: Allowance,
-) -> tuple[Array, float]:
-    """Inverse length scales per input, and the noise, by Adam on the marginal likelihood."""
+) -> tuple[Array, float, int]:
+    """Inverse length scales per input, the noise, and the steps of Adam that there was time for."""
     spread = np.sqrt(max(float(matrix[:2000].var(axis=0).sum()), 1e-6))
     start = np.append(np.full(sources.max() + 1, -np.log(spread)), np.log(0.1))
     logs, mean, square = start.copy(), np.zeros(len(start)), np.zeros(len(start))
+    done = 0
     for step in range(1, n_steps + 1):
         progress = max(step / (n_steps + 1), allowance.spent() / _SHARE_OF_TIME)
         if progress >= 1:
             break
-        scales = np.exp(logs[sources]).astype(np.float32)
+        scales, done = np.exp(logs[sources]).astype(np.float32), step
         rows = random.choice(
             len(matrix),
             min(len(matrix), max(_NEIGHBOURHOOD_POOL if step % 2 else 0, batch_size)),
@@ -104,7 +105,7 @@ def learn_scales(
             / (size + 0.1 * np.median(size) + 1e-9)
         )
         logs[-1] = np.clip(logs[-1], np.log(_SMALLEST_NOISE), np.log(_LARGEST_NOISE))
-    return np.exp(logs[sources]).astype(np.float32), float(np.exp(logs[-1]))
+    return np.exp(logs[sources]).astype(np.float32), float(np.exp(logs[-1])), done
 
 
 def gradient(points: Array, goal: Array, noise: float) -> tuple[Array, float]:

@@ -10,9 +10,9 @@ from outfold.learners import tree_text
 from outfold.learners.boosting import BoostingModel
 from outfold.learners.contract import Model
 from outfold.learners.forest import ForestModel
-from outfold.learners.linear import LinearModel
 from outfold.learners.link import Link
 from outfold.learners.network import NetworkModel
+from outfold.learners.penalty_path import LinearModel
 
 
 def merged(models: Sequence[Model], shares: Sequence[float]) -> list[tuple[Model, float]]:

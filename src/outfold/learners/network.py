@@ -123,6 +123,7 @@ class Network(BuiltIn):
                     best = layers
                 if checkpoints.has_stalled(0.6):
                     break
+        job.note_progress(step / n_steps / progress)
         if not all(np.isfinite(layer).all() for layer in best):
             raise FloatingPointError("the network diverged")
         return NetworkModel(inputs, best, link)

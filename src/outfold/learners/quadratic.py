@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 
 from outfold.arrays import Array, softmax
-from outfold.columns.dense import choose_numbers
 from outfold.columns.table import Table
 from outfold.learners.builtin import BuiltIn, Job
 
@@ -28,7 +27,7 @@ class QuadraticModel:
         return self.finish(self.log_densities(features))
 
     def log_densities(self, table: Table) -> Array:
-        values = table.standardised[:, self.numbers].astype(float)
+        values = table.standardised_numbers(self.numbers).astype(float)
         pairs = zip(self.means, self.whiteners, strict=True)
         distances = [np.square((values - mean) @ whitener).sum(axis=1) for mean, whitener in pairs]
         log_volumes = np.log(np.einsum("cii->ci", self.whiteners)).sum(axis=1)
@@ -46,8 +45,8 @@ class Quadratic(BuiltIn):
 
     def train(self, job: Job) -> QuadraticModel:
         target, held_out = job.target, job.checkpoints.table
-        numbers = choose_numbers(job.table, target, self.most_numbers)
-        values, weights = job.table.standardised[:, numbers].astype(float), target.unit_weights
+        numbers = job.screen.numbers(self.most_numbers)
+        values, weights = job.table.standardised_numbers(numbers).astype(float), target.unit_weights
         masses = np.bincount(target.values, weights, target.width)[:, None, None]
         means, scatters = [], []
         for label, mass in enumerate(masses.ravel()):

@@ -1,6 +1,8 @@
 """What a metric is, and what it asks learners to minimise."""
 
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +11,7 @@ from outfold.arrays import Array
 from outfold.target import Target
 
 SMALLEST_PROBABILITY = 1e-7
+_FAR_OFF = 1e6
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,6 @@ class Metric:
     name: str
     greater_is_better: bool
     on_labels: bool = False  # it sees only the likeliest class of each row
-    highest: float = np.inf
     counts_cells: bool = True  # on labels, it is a function of the weighted confusion matrix
     objective: Objective = Objective()
 
@@ -39,6 +41,19 @@ class Metric:
         """The score, signed so that lower is better."""
         score = self.score(target, predictions)
         return -score if self.greater_is_better else score
+
+    def limits(self, target: Target, score: float) -> tuple[float, float]:
+        """Its range around a `score`: what perfect and thoroughly wrong predictions would get."""
+        perfect, centre = target.matrix(), target.baseline()
+        wrong = np.roll(perfect, 1, axis=1)
+        if target.is_regression:
+            wrong = centre - _FAR_OFF * (perfect - centre)
+        ends = [np.nan, np.nan]
+        for at, predictions in enumerate([wrong, perfect][:: 1 if self.greater_is_better else -1]):
+            # A user's scorer may refuse such predictions, and then that end is unknown.
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                ends[at] = self.score(target, predictions)
+        return ends[0] if ends[0] <= score else -np.inf, ends[1] if ends[1] >= score else np.inf
 
     def constant(self, target: Target) -> Array:
         """The best prediction that ignores the features."""
@@ -67,7 +82,6 @@ class RowMetric(Metric):
     on_labels: bool = False
     objective: Objective = Objective()
     power: float = 1.0
-    highest: float = 1.0  # where greater is better
 
     def score(self, target: Target, predictions: Array) -> float:
         rows = self.per_row(target.values, predictions)
@@ -82,7 +96,6 @@ class TableMetric(Metric):
     function: Callable[[Target, Array], float]
     on_labels: bool = False
     greater_is_better: bool = True
-    highest: float = 1.0
 
     def score(self, target: Target, predictions: Array) -> float:
         return float(self.function(target, predictions))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from outfold.arrays import Array, sample_rows
+from outfold.arrays import sample_rows
 from outfold.assessment.estimate import N_PARTS
 from outfold.assessment.sampling import N_RESAMPLES
 from outfold.combiners.decision import N_OPTIONS
@@ -44,7 +44,7 @@ class Search:
         self._request, self._policy, self._splits, self._target = request, policy, splits, target
         self._reserve = 0.03  # for the final combiner, the estimate and any correction
         self._scoring_seconds = math.inf
-        self._rows_to_weigh: Array | None = None  # set while the shares are out of date
+        self._are_shares_stale = False
         self._next_weighing = 0.0
         self._shelf, self.candidates = shelf, policy.candidates
         for each in self.candidates:
@@ -138,19 +138,18 @@ class Search:
 
     def record(self, outcome: Outcome) -> None:
         candidate = self._candidate_of(outcome.task)
-        is_whole = isinstance(outcome.result, FoldFit) and not _is_rushed(outcome.task, candidate)
-        if self._shelf and is_whole:
+        number, fit = outcome.task.fold_number, outcome.result
+        if self._shelf and isinstance(fit, FoldFit) and not candidate.is_cut_short(number, fit):
             self._shelf.keep(outcome, note_on(candidate, self._policy.n_folds))
         self._take_in(outcome)
 
     def _take_in(self, outcome: Outcome) -> None:
         task, result, candidate = outcome.task, outcome.result, self._candidate_of(outcome.task)
         del candidate.running[task.fold_number]
-        is_rushed = _is_rushed(task, candidate)
         candidate.seconds += outcome.seconds
         candidate.n_fits += not isinstance(result, Exception)
         if not isinstance(result, Exception):
-            if not is_rushed:
+            if not candidate.is_cut_short(task.fold_number, result):
                 candidate.fits[task.fold_number] = task.fold, result
             if candidate.state == "running":
                 self._advance(candidate)
@@ -187,31 +186,31 @@ class Search:
         start = self._request.clock()
         self._request.metric.score(target, predictions)
         self._scoring_seconds = min(self._scoring_seconds, self._request.clock() - start)
-        if self._request.is_timed:
-            self._rows_to_weigh = rows
+        self._are_shares_stale = self._request.is_timed
         self._report(
             candidate, smooth_metric(self._request.metric, target).score(target, predictions)
         )
 
     def _weigh_if_due(self) -> None:
         """Tell the policy who has weight, and keep back the time that the final weights need."""
-        rows, start = self._rows_to_weigh, self._request.clock()
-        if rows is None or (self._policy.is_racing and start < self._next_weighing):
+        start = self._request.clock()
+        if not self._are_shares_stale or (self._policy.is_racing and start < self._next_weighing):
             return
         finished = self._finished()
         predictions = {each.name: each.predictions for each in finished}
         families = {each.name: each.family for each in finished}
         methods = dict.fromkeys(predictions, "predict_proba")
         most = max(1500, _MOST_CELLS_FOR_SHARES // self._target.width)
-        sample = rows[sample_rows(len(rows), most)]
-        table = OutOfFold(predictions, methods, self._target, None, families).take(sample)
-        weights = self._request.combiner.learn(table).weights_
+        table = OutOfFold(predictions, methods, self._target, self._splits.times, families)
+        rows = table.usable_rows()  # candidates from a store can have more folds than the rest
+        sample = rows[np.sort(sample_rows(len(rows), most))]
+        weights = self._request.combiner.learn(table.take(sample)).weights_
         total = sum(weights.values()) or 1
         self._policy.shares = {name: weight / total for name, weight in weights.items()}
         seconds = self._request.clock() - start
         for each in finished:
             self._fetch_if_member(each)
-        self._rows_to_weigh, self._next_weighing = None, start + _REST_PER_WEIGHING * seconds
+        self._are_shares_stale, self._next_weighing = False, start + _REST_PER_WEIGHING * seconds
         self._set_reserve(seconds * len(rows) / len(sample), len(rows))
 
     def _set_reserve(self, combining_seconds: float, n_rows: int) -> None:
@@ -233,8 +232,3 @@ class Search:
             metric = smooth_metric(request.metric, self._target).name
             outcome = score, candidate.state, candidate.reason
             request.on_progress(Progress(seconds, candidate.name, metric, *outcome))
-
-
-def _is_rushed(task: Task, candidate: Candidate) -> bool:
-    """No held-out rows would show that a refit with too little time is worse than its folds."""
-    return task.fold_number < 0 and task.seconds < 0.8 * candidate.seconds_per_fold

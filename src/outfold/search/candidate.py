@@ -10,7 +10,7 @@ import numpy as np
 
 from outfold.arrays import Array
 from outfold.folds import Fold
-from outfold.learners.builtin import BuiltIn
+from outfold.learners.builtin import PROGRESS, BuiltIn
 from outfold.learners.contract import FoldFit, Learner
 from outfold.learners.custom import CustomLearner
 from outfold.oof import Bag, gather
@@ -19,6 +19,7 @@ from outfold.target import Target
 _MOST_COLUMNS_IN_FLOAT64 = 10
 _ENOUGH_REFITS = 2
 _REFIT_OVER_ALL_FOLDS = 2.5
+_LEAST_PROGRESS = 0.8  # of a refit, beside that of the fold fits
 
 
 @dataclass(eq=False)
@@ -40,6 +41,7 @@ class Candidate:
     n_fits: int = 0
     ended: float = 0.0  # seconds into the search
     entry: str = ""  # of the portfolio
+    completeness: float = 1.0  # below 1 if it was cut down to fit its time
     is_trial: bool = False
     earlier_folds: int = 0  # if it is from a store, the folds of the race that it ran in
     bars: dict[int, float] = field(default_factory=dict)  # a trial's rungs ahead, and loss to beat
@@ -109,6 +111,12 @@ class Candidate:
     def learnt(self, key: str) -> float:
         """The median of something that the fold fits noted, and always one of their values."""
         return statistics.median_high(fit.learnt[key] for _, fit in self._fold_fits())
+
+    def is_cut_short(self, fold_number: int, fit: FoldFit) -> bool:
+        """No held-out rows would show that a refit that ran out of time is worse than its folds."""
+        if fold_number >= 0 or PROGRESS not in fit.learnt:
+            return False
+        return fit.learnt[PROGRESS] < _LEAST_PROGRESS * (self.learnt(PROGRESS) or 1)
 
     def learner_for(self, fold_number: int) -> Learner:
         learner = self.learner

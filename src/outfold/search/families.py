@@ -17,11 +17,13 @@ from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import Linear
 from outfold.learners.network import Network
+from outfold.learners.prototypes import Prototypes
 from outfold.learners.quadratic import Quadratic
 from outfold.learners.xgboost_trees import XGBoost
 from outfold.target import Target
 
 _ON_REQUEST = math.nan  # no budget is at least this
+_KEEP_ROWS = (Kernel, Prototypes, Forest, Classic)
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Family:
             return "cannot take row weights"
         if needs.is_monotone and not self.learner.can_be_monotone:
             return "cannot keep a monotonic constraint"
-        if not needs.may_keep_rows and isinstance(self.learner, Kernel | Forest | Classic):
+        if not needs.may_keep_rows and isinstance(self.learner, _KEEP_ROWS):
             return "keeps training rows, or their targets, in the model"
         return ""
 
@@ -110,6 +112,7 @@ FAMILIES = {family.name: family for family in (
     Family("kernel_ridge", Kernel(), _KERNEL, 0.15, 0),
     Family("extra_trees", Forest(), _FOREST | _POWER, 0.1, 0),
     Family("quadratic", Quadratic(), {}, 0, 0, is_for_classes=True),
+    Family("prototypes", Prototypes(), {}, 0, 0),
     Family("xgboost", XGBoost(), _BOOSTING | _LEAF | {"row_share": (0.5, 1.0)}, 0.4, 30),
     Family("catboost", CatBoost(), _BOOSTING | {"randomness": (0.1, 5.0, "log")}, 0.4, 30),
     Family("glm", Linear(l1_share=0.5), _RAMPS | {"l1_share": (0.05, 1.0)}, 0.05),

@@ -35,6 +35,9 @@ _TRIAL_SHARE = 0.06  # of the race's time
 _SHORTEST_BUDGET_TO_TUNE = 15  # unasked
 _MOST_FOR_AN_EARLIER = 0.5  # of the budget, to finish a candidate from a store
 _WORTH_ANOTHER_TRY = 2  # times the seconds that an entry had in an earlier search
+_QUICK_FAMILIES = {"linear", "quadratic", "prototypes"}
+# A quick model that earns this weight on a sample of the rows gets this share of the race for more.
+_WEIGHT_FOR_MORE_ROWS, _SHARE_FOR_MORE_ROWS = 0.3, 0.3
 _FEW_CORES = 4  # the members' further fits fill this many; on more, the race goes on beside them
 _FITS_AFTER_THE_RACE = 2  # that a candidate's own time limit leaves room for
 
@@ -52,6 +55,7 @@ class Policy:
     ) -> None:
         self._request, self._splits, self._shape = request, splits, shape
         self._untried = [entry for entry in request.plan.entries if entry.suits(shape)]
+        self._not_enlarged = {each.name: each for each in self._untried if request.is_timed}
         self._n_started = len(earlier)
         # With few entrants, each may take more than its usual share.
         usual = sum(entry.share for entry in self._untried[: request.max_models])
@@ -144,10 +148,20 @@ class Policy:
         if self._n_started >= (self._request.max_models or math.inf):
             self._untried.clear()
             self.tuner.arms.clear()
+        else:
+            self._offer_more_rows()
         available = self._seconds_available(seconds_left, seconds_owed)
         entrant = self._next_entry(available) or self._next_trial(available)
         self._n_started += entrant is not None
         return entrant
+
+    def _offer_more_rows(self) -> None:
+        for each in self.candidates:
+            is_cut = each.completeness < 1 and each.family in _QUICK_FAMILIES
+            has_earned = is_cut and self.shares.get(each.name, 0) >= _WEIGHT_FOR_MORE_ROWS
+            if has_earned and (entry := self._not_enlarged.pop(each.entry, None)):
+                larger = replace(entry, promise=10, share=_SHARE_FOR_MORE_ROWS, stands_alone=True)
+                self._untried.append(larger)
 
     def _seconds_available(self, left: float, owed: float) -> float:
         """The most that each fit of one more entrant can have."""
@@ -181,6 +195,7 @@ class Policy:
             sized.seconds,
             allowed,
             entry=entry.name,
+            completeness=sized.completeness,
         )
 
     def _next_entry(self, available: float) -> Candidate | None:
@@ -205,6 +220,7 @@ class Policy:
         best, best_value = None, 0.0
         for entry in self._untried:
             evidence = self._evidence(entry.family)
+            evidence = max(evidence, 1) if entry.stands_alone else evidence
             share = self._generosity * entry.share * min(max(evidence, 0.5), 1.3)
             seconds = max(min(self._seconds_for(share), available), 1e-3)
             if not has_model and entry.family == "linear" and share < 0.1:
@@ -291,7 +307,7 @@ class Policy:
             return 1.0
         share = sum(self.shares[each.name] for each in finished if each.family == family)
         # A large share says little while there are few rivals.
-        rivals = len({each.family for each in finished} - {"linear", "quadratic"})
+        rivals = len({each.family for each in finished} - _QUICK_FAMILIES)
         return 0.15 + 0.6 * max(rivals, 1) * share
 
     def _size(self, entry: Entry | Given, seconds: float) -> Sized:

@@ -11,11 +11,13 @@ from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import Linear
 from outfold.learners.network import Network
+from outfold.learners.prototypes import Prototypes
 from outfold.learners.quadratic import Quadratic
 from outfold.learners.xgboost_trees import XGBoost
 from outfold.search.sizing import Shape
 
 _PROMISE_IF_ASKED_FOR = 2.0
+_MANY_CLASSES = 30
 
 
 def _always(shape: Shape) -> bool:
@@ -30,12 +32,22 @@ def _has_levels(shape: Shape) -> bool:
     return bool(shape.levels or shape.repeating_numbers)
 
 
+def _has_many_classes(shape: Shape) -> bool:
+    return shape.width > _MANY_CLASSES
+
+
+def _is_wide(shape: Shape) -> bool:
+    return shape.columns > max(30, shape.rows / 20)
+
+
 @dataclass(frozen=True)
 class Entry:
     """A candidate's settings, and what is expected of it before the table says otherwise.
 
     `promise` is its gain to the blend, roughly in per cent of the loss. `share` is the most that
     it may take of the race's time. Where `suits` is false, it would only repeat another entry.
+    A simple model that is sometimes exactly right `stands_alone`: how the others of its family did
+    says nothing of it.
     """
 
     name: str
@@ -44,16 +56,29 @@ class Entry:
     promise: float
     share: float
     suits: Callable[[Shape], bool] = _always
+    stands_alone: bool = False
 
 
 # A target power takes effect only on a numeric target that is never negative.
 # fmt: off
 PORTFOLIO = (
-    Entry("linear", "linear", Linear(), 100, 0.015),
+    Entry("linear", "linear", Linear(method="ridge"), 100, 0.03, lambda shape: not _has_many_classes(shape)),
+    Entry("linear", "linear", Linear(method="discriminant", most_numbers=1000), 100, 0.1, _has_many_classes),
     Entry("lightgbm", "lightgbm", Boosting(rate=0.1), 50, 0.12),
     Entry("mlp_ramps", "mlp", Network(n_ramps=16, target_power=0.5), 2.2, 0.22),
     Entry("kernel_ridge", "kernel_ridge", Kernel(), 1.5, 0.14),
     Entry("extra_trees", "extra_trees", Forest(), 1.5, 0.12),
+    Entry("linear_log", "linear", Linear(method="ridge", logs=True, target_power=0), 3, 0.015, lambda shape: shape.is_positive, True),
+    Entry("linear_log_inputs", "linear", Linear(method="ridge", logs=True), 3, 0.015, lambda shape: shape.can_be_logged and not _has_many_classes(shape), True),
+    Entry("linear_stepwise", "linear", Linear(method="stepwise"), 3, 0.015, lambda shape: shape.numbers > 2 and not _is_wide(shape) and not _has_many_classes(shape), True),
+    Entry("linear_stepwise", "linear", Linear(method="stepwise", most_numbers=20_000), 10, 0.15, lambda shape: _is_wide(shape) and not _has_many_classes(shape), True),
+    Entry("linear_discriminant", "linear", Linear(method="discriminant", most_numbers=200), 3, 0.015, lambda shape: shape.width > 1 and not _has_many_classes(shape), True),
+    Entry("linear_logistic", "linear", Linear(method="ridge"), 1.5, 0.25, _has_many_classes, True),
+    Entry("lightgbm_residual", "lightgbm", Boosting(rate=0.1, leaves=16, starts_linear=True), 0.8, 0.1, lambda shape: shape.is_additive, True),
+    Entry("lightgbm_screened", "lightgbm", Boosting(leaves=8, clear_columns_only=True), 2, 0.05, _is_wide, True),
+    Entry("kernel_ridge_screened", "kernel_ridge", Kernel(clear_columns_only=True), 2, 0.05, _is_wide, True),
+    Entry("lightgbm_plain", "lightgbm", Boosting(rate=0.1, column_share=1, l2=0, fewest_in_leaf=20), 0.5, 0.1),
+    Entry("prototypes", "prototypes", Prototypes(), 0.5, 0.03),
     Entry("lightgbm_crosses", "lightgbm", Boosting(crosses=24, column_share=0.3, fewest_in_leaf=20), 1.1, 0.22, _has_levels),
     Entry("lightgbm_arithmetic", "lightgbm", Boosting(arithmetic=20, column_share=0.35, target_power=0.5), 0.7, 0.15, _has_numbers),
     Entry("lightgbm_narrow", "lightgbm", Boosting(rate=0.1, leaves=10, column_share=0.15, l2=0.1, fewest_in_leaf=20), 0.35, 0.1),
@@ -63,8 +88,8 @@ PORTFOLIO = (
     Entry("mlp", "mlp", Network(), 0.5, 0.12),
     Entry("lightgbm_shallow", "lightgbm", Boosting(rate=0.12, leaves=5, most_native_levels=0, target_power=0.5), 0.2, 0.1),
     Entry("linear_ramps", "linear", Linear(n_ramps=8, target_power=0), 0.25, 0.04, _has_numbers),
-    Entry("linear_wide", "linear", Linear(most_numbers=50_000), 2, 0.1, lambda shape: shape.numbers > 2000),
-    Entry("linear_selected", "linear", Linear(most_numbers=40), 2, 0.05, lambda shape: shape.numbers > 150),
+    Entry("linear_robust", "linear", Linear(), 1, 0.02),
+    Entry("linear_wide", "linear", Linear(method="ridge", most_numbers=50_000), 2, 0.1, lambda shape: shape.numbers > 2000),
     Entry("extra_trees_smooth", "extra_trees", Forest(fewest_in_leaf=3, column_share=0.9, n_trees=25), 0.3, 0.06),
     Entry("mlp_wide", "mlp", Network(width=192, depth=2, n_ramps=32, epochs=30, dropout=0.05), 0.4, 0.2),
     Entry("lightgbm_generated", "lightgbm", Boosting(crosses=10, arithmetic=12, leaves=14, column_share=0.25, l2=10, fewest_in_leaf=20), 0.2, 0.15),

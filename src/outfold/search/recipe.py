@@ -20,7 +20,7 @@ from outfold.search.candidate import Candidate
 from outfold.search.families import FAMILIES, Family, Needs
 from outfold.search.request import Given, Plan
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "outfold-recipe"
 _MOST_FITS = 1000
 # A recipe supplies these parameters, where the estimator that fits it has none of its own.

@@ -28,12 +28,12 @@ _MOST_CLASSES, _MOST_COLUMNS = 30, 2000
 def run_search(
     request: Request, data: Dataset, splits: Splits, store: Store | None, client: Any
 ) -> Found:
-    table, target = data.features, data.target
+    target = data.target
     cluster = None if client is None else on_cluster(client, data)
     request = request if cluster is None else replace(request, count_slots=cluster.count_slots)
     shelf = None if store is None else Shelf(store, data, [splits[0]])
     earlier = earlier_candidates(shelf, request, splits) if shelf and request.is_timed else []
-    shape = Shape.of(table, len(splits[splits.count - 1].train), target)
+    shape = Shape.of(data, len(splits[splits.count - 1].train))
     policy = Policy(request, splits, shape, target, earlier)
     search = Search(request, policy, splits, target, shelf)
     executor = cluster or LocalExecutor(
@@ -41,6 +41,7 @@ def run_search(
         processes=_count_processes(request, data, policy.expected_seconds()),
         modules=[__name__],
         supervise=True,
+        saves_a_slot=request.is_timed and any(each.learner.foreign for each in request.plan.given),
     )
     reason = "the time ran out"
     try:

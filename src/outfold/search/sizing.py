@@ -12,23 +12,27 @@ from typing import Self
 import numpy as np
 
 from outfold.columns.generated import repeating_numbers
-from outfold.columns.table import Table
+from outfold.columns.linear_inputs import can_be_logged
+from outfold.columns.screening import MOST_CATEGORIES
 from outfold.learners import classic
 from outfold.learners.boosting import Boosting
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.catboost_trees import CatBoost
+from outfold.learners.contract import Dataset
+from outfold.learners.discriminant import MOST_LEVELS
 from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import Linear
 from outfold.learners.network import Network
+from outfold.learners.prototypes import Prototypes
 from outfold.learners.quadratic import Quadratic
 from outfold.learners.xgboost_trees import XGBoost
 from outfold.search.candidate import Candidate
-from outfold.target import Target
 
 _FEWEST_ROWS = 500
 _MOST_CELLS = 8e7
 _MOST_EFFORT = 3.5
+_USUALLY_CLEAR = 30
 _LONGEST_BLIND_FIT = 200
 _HIGHEST_RATE = 0.25  # past it, boosting does better on fewer rows
 _MOST_TREES = 6000  # unless that leaves many classes too few rounds
@@ -46,16 +50,40 @@ class Shape:
     bins_per_number: float
     repeating_numbers: int
     is_positive: bool  # a numeric target that is never negative
+    can_be_logged: bool  # some number can
+    waves: int  # about how many a linear model makes of dates
+    is_additive: bool  # a numeric target whose loss depends only on the error
 
     @classmethod
-    def of(cls, table: Table, rows: int, target: Target) -> Self:
-        profile = table.profile
+    def of(cls, data: Dataset, rows: int) -> Self:
+        table, target, profile = data.features, data.target, data.features.profile
         distinct = profile.distinct_share * min(len(table), 50_000)
         bins = float(np.minimum(distinct, 255).mean()) if len(distinct) else 0.0
         filled = 0.0 if table.sparse is None else table.sparse.nnz / len(table)
         levels, repeating = tuple(profile.n_levels.tolist()), len(repeating_numbers(table))
         is_positive = target.is_regression and bool(target.values.min() >= 0)
-        return cls(rows, target.width, len(distinct), levels, filled, bins, repeating, is_positive)
+        return cls(
+            rows,
+            target.width,
+            len(distinct),
+            levels[:MOST_CATEGORIES],
+            filled,
+            bins,
+            repeating,
+            is_positive,
+            bool(can_be_logged(table, data.calendar).any()),
+            10 * len(data.calendar.periods),
+            target.is_regression and data.objective.kind in ("default", "quantile"),
+        )
+
+    @property
+    def columns(self) -> int:
+        return self.numbers + len(self.levels)
+
+    def screened(self) -> Self:
+        """With as many columns as are usually clear."""
+        numbers, levels = min(self.numbers, _USUALLY_CLEAR), self.levels[:_USUALLY_CLEAR]
+        return replace(self, numbers=numbers, levels=levels)
 
     @property
     def outputs(self) -> int:
@@ -83,6 +111,7 @@ class Sized:
 def fit_into(learner: BuiltIn, shape: Shape, seconds: float, experience: Experience) -> Sized:
     """The learner, with its effort cut or raised so that one fold takes at most `seconds`."""
     seconds /= experience.slowness
+    shape = shape.screened() if learner.clear_columns_only else shape
     sized = _size(learner, shape, seconds, experience)
     if 1.1 * sized.seconds < seconds < math.inf:
         # Spare time is split between more effort here and more candidates later.
@@ -112,14 +141,31 @@ def _size(learner: BuiltIn, shape: Shape, seconds: float, experience: Experience
 
 @_size.register
 def _(learner: Linear, shape: Shape, seconds: float, experience: Experience) -> Sized:
-    inputs = shape.dense_inputs(learner.most_numbers, n_ramps=learner.n_ramps)
-    per_row = (inputs + 8 * shape.sparse_per_row) * (
-        1 + 0.2 * shape.width
-    ) * 4e-8 + shape.width * 2e-6
-    per_row *= 3 if learner.l1_share else 1
-    rows = _affordable_rows(shape, seconds, per_row)
+    rows = shape.rows
+    while rows > _FEWEST_ROWS and _linear_seconds(learner, shape, rows) > seconds:
+        rows = max(int(rows * 0.85), _FEWEST_ROWS)
     sized = replace(learner, most_rows=_limit(rows, shape))
-    return Sized(sized, 0.008 + rows * per_row, _enough(rows, shape, 50_000) ** 0.2)
+    return Sized(sized, _linear_seconds(learner, shape, rows), _enough(rows, shape, 50_000) ** 0.2)
+
+
+def _linear_seconds(learner: Linear, shape: Shape, rows: int) -> float:
+    if learner.method == "path":
+        inputs = shape.dense_inputs(learner.most_numbers, n_ramps=learner.n_ramps)
+        per_row = (inputs + 8 * shape.sparse_per_row) * (1 + 0.2 * shape.width) * 4e-8
+        return 0.008 + rows * (per_row + shape.width * 2e-6) * (3 if learner.l1_share else 1)
+    dense = min(shape.numbers, learner.most_numbers) + shape.waves
+    seconds = 0.002 + rows * dense * (3e-8 if learner.logs else 1.5e-8)
+    if learner.method == "discriminant":
+        dense += min(sum(shape.levels), MOST_LEVELS)
+        return seconds + rows * dense * (1e-8 + dense * 3e-11) + dense**3 * 5e-10
+    filled = len(shape.levels) + shape.sparse_per_row
+    if learner.method == "stepwise":
+        seconds += rows * dense * 3e-8
+        dense, filled = min(dense, _USUALLY_CLEAR), min(filled, _USUALLY_CLEAR)
+    solved = min(dense, rows)
+    seconds += rows * dense * solved * (3e-11 if shape.width == 1 else 1.5e-10) + solved**3 * 6e-10
+    per_output = 3e-7 + filled * 2e-7 + solved * (1e-8 if shape.width <= 2 and not filled else 4e-8)
+    return seconds + rows * (per_output * shape.outputs**0.7 + (shape.width - 1) * 8e-7)
 
 
 @_size.register
@@ -129,6 +175,15 @@ def _(learner: Quadratic, shape: Shape, seconds: float, experience: Experience) 
     rows = _affordable_rows(shape, seconds, per_row)
     sized = replace(learner, most_rows=_limit(rows, shape))
     return Sized(sized, 0.003 + rows * per_row, _enough(rows, shape, 20_000) ** 0.2)
+
+
+@_size.register
+def _(learner: Prototypes, shape: Shape, seconds: float, experience: Experience) -> Sized:
+    inputs, count = shape.dense_inputs(learner.most_numbers), learner.most_prototypes
+    per_row = 2e-6 + min(count, shape.rows) * (4e-9 + inputs * 4e-11) + shape.width * 1e-7
+    rows = _affordable_rows(shape, seconds, per_row)
+    sized = replace(learner, most_rows=_limit(rows, shape))
+    return Sized(sized, 0.003 + rows * per_row, _enough(rows, shape, 20_000) ** 0.5)
 
 
 @_size.register
@@ -237,6 +292,8 @@ def _boosting_costs(learner: Boosting, shape: Shape) -> tuple[float, float, floa
     per_row = math.log2(leaves) * (7e-9 + (used + min(used, 20)) * 5.5e-10)
     per_row += 3.5e-8 * (shape.width > 1)
     setup = columns * 7e-8 + encoded * 2e-7 + (3e-6 if learner.crosses or learner.arithmetic else 0)
+    if learner.starts_linear:
+        setup += _linear_seconds(Linear(method="ridge"), shape, shape.rows) / shape.rows
     overhead, factor, _ = _OTHER_BOOSTERS.get(type(learner), (0, 1, 1))
     return setup, overhead + shape.outputs * per_tree * factor, shape.outputs * per_row * factor
 
@@ -253,12 +310,13 @@ def learn_from(fitted: list[Candidate], shape: Shape) -> Experience:
     for each in fitted:
         learner = each.learner
         if isinstance(learner, Boosting):
-            _, per_round, per_row = _boosting_costs(learner, shape)
+            seen = shape.screened() if learner.clear_columns_only else shape
+            _, per_round, per_row = _boosting_costs(learner, seen)
             expected = per_round + per_row * (learner.most_rows or shape.rows)
             ratios.append(each.learnt("round_seconds") / expected)
             was_cut_short = each.learnt("best") > each.learnt("rounds") - 10
             path = each.learnt("best") * learner.rate * (1.5 if was_cut_short else 1)
-            paths.append(max(path / _path_factor(learner), 2))
+            paths += [] if learner.starts_linear else [max(path / _path_factor(learner), 2)]
         elif each.expected_seconds:
             ratios.append(each.seconds_per_fold / each.expected_seconds)
     if not ratios:

@@ -9,9 +9,11 @@ from outfold.folds import Fold, deal_rows, in_time_order, refit_fold
 from outfold.target import Target
 
 _N_FOLDS = 5
+_FEW_CLASSES = 30
 _AMPLE_HELD_OUT_ROWS = 8000
 _MOST_HELD_OUT_ROWS = 40_000
 _LARGE_TABLE_FOLDS = 15
+_MOST_HELD_OUT_CELLS = 1_200_000  # rows by classes; the blend is fitted to all of them, six times
 
 
 class Splits:
@@ -49,7 +51,8 @@ class Splits:
         self.ordered = self.times is not None
 
     def folds_holding_out(self, rows: int) -> int:
-        return math.ceil(rows * self.count / max(informative_rows(self._target), 1))
+        wanted = math.ceil(rows * self.count / max(informative_rows(self._target), 1))
+        return min(wanted, max(_most_held_out(self._target) * self.count // len(self._target), 1))
 
     def __getitem__(self, number: int) -> Fold:
         if number < 0:
@@ -68,8 +71,12 @@ def informative_rows(target: Target) -> int:
     return count if target.groups is None else min(count, 5 * len(np.unique(target.groups)))
 
 
+def _most_held_out(target: Target) -> int:
+    return len(target) if target.width <= _FEW_CLASSES else _MOST_HELD_OUT_CELLS // target.width
+
+
 def _count_folds(target: Target) -> int:
     n_units = len(target) if target.groups is None else len(np.unique(target.groups))
     rows = informative_rows(target)
     wanted = max(min(rows // _AMPLE_HELD_OUT_ROWS, _LARGE_TABLE_FOLDS), rows // _MOST_HELD_OUT_ROWS)
-    return min(max(_N_FOLDS, wanted), n_units)
+    return min(max(_N_FOLDS, wanted, math.ceil(len(target) / _most_held_out(target))), n_units)

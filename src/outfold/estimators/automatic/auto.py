@@ -196,7 +196,8 @@ class _AutoStack(Searched):
         if own and self._is_monotone:
             raise ValueError("monotone cannot be promised for extra_candidates. Leave one out.")
         plan = self._plan(recipe, own, budget, target)
-        data = Dataset(table, target, self._metric.objective, monotone)
+        calendar = self._schema.calendar(roles.time_column)
+        data = Dataset(table, target, self._metric.objective, monotone, calendar)
         on_progress = on_progress or (_print_progress if self.verbose else None)
         for_search = budget * (1 if math.isinf(latency) else 1 - _SHARE_TO_MEET_A_LATENCY)
         request = self._request(started, for_search, plan, target, on_progress)

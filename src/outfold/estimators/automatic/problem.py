@@ -100,7 +100,8 @@ class Problem:
         present = np.split(self.target.present, [self._n_training])
         kept = [_rows_of(frame, mask) for frame, mask in zip(self._frames, present, strict=False)]
         kinds_by_name = read_kinds(given_kinds, monotone, self._roles, self._frames[0])
-        schema, table = learn_schema(kept[0], most_characters, kinds_by_name)
+        wants_precision = self.target.is_regression
+        schema, table = learn_schema(kept[0], most_characters, kinds_by_name, wants_precision)
         schema.are_named = has_names(self._given[0])
         if with_raw and schema.are_named:
             schema.raw_columns = [name for name in schema.names if name not in self._roles.ignored]

@@ -1,18 +1,19 @@
 """How an automatic stack chooses the models that predict: all that matter, or those in time."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from outfold.arrays import Array
-from outfold.assessment.estimate import on_common_rows
+from outfold.assessment.estimate import CrossFit, cross_fit, on_common_rows
 from outfold.columns.table import Table
 from outfold.combiners.for_metric import ForMetric
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Pool
+from outfold.combiners.prior import is_beyond_luck
 from outfold.combiners.trimming import Choice, Imitation, Price
 from outfold.estimators.automatic import latency
 from outfold.estimators.automatic.deployed import Deployed
@@ -84,8 +85,26 @@ class Trimmed(Deployed):
             imitation = self._imitation_of(combination, rows)
             choice = imitation.choose(prices, negligible=_NEGLIGIBLE)
             combination = self._pool_of(choice, rows)
+            if len(choice.weights) == 1 and any(choice.weights.values()):
+                alone = ForMetric(self._metric).learn(self._table.only(choice.weights).take(rows))
+                combination = replace(alone, weights_=combination.weights_ | alone.weights_)
         self._sizes = {} if choice is None else choice.sizes
         return combination
+
+    @kept
+    def _cross_fit(self) -> CrossFit:
+        """A stack of one member is scored as that member, unless luck could have chosen it."""
+        pool, scored = self._combination, self
+        is_ours = self.final_estimator is None and isinstance(pool, Pool)
+        if is_ours and len(pool.members) == 1:
+            table, (name,) = self._table.only(pool.members), pool.members
+            if is_beyond_luck(table.usable()):
+                weights = {name: 1.0} if self.weights_[name] == 1 else None
+                combiner = ForMetric(self._metric, weights)
+                scored = self._copy_with(
+                    _table=table, final_estimator=combiner, _latency_budget=None
+                )
+        return cross_fit(self._table, self._metric, scored._cross_predict)
 
     def _prices(self, only_at_hand: bool) -> dict[str, Price]:
         members = self._combination.members

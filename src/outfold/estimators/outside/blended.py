@@ -65,7 +65,9 @@ class Blended(Assessed):
         """Nothing is known of when each was fitted."""
 
     def _combiner(self, table: OutOfFold) -> Combiner | EstimatorLearner:
-        combiner = combiner_for(self.final_estimator, self._metric, table.target, self._seed)
+        combiner = combiner_for(
+            self.final_estimator, self._metric, table.target, self._seed, are_equals=True
+        )
         if isinstance(combiner, Combiner):
             combiner.check(table.methods, table.target.is_regression)
         return combiner

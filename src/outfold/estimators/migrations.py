@@ -1,0 +1,16 @@
+"""From the model files of earlier format versions to today's types."""
+
+from typing import Any
+
+# By format version and type: the fields that it added, with the values that earlier files imply.
+_ADDED: dict[int, dict[str, dict[str, Any]]] = {
+    2: {"Schema": {"is_precise": False}, "DenseInputs": {"bounds": None}, "Link": {"shift": 0.05}},
+}
+
+
+def migrated(version: int, type_name: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """Today's fields of a type, from those in a file of this format version."""
+    for later in sorted(_ADDED):
+        if later > version:
+            fields = fields | _ADDED[later].get(type_name, {})
+    return fields

@@ -1,0 +1,88 @@
+"""Nearest neighbours among prototypes, each of which is the mean of a few rows that lie together.
+
+The means are less noisy than the rows, and there need not be as many.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from outfold.arrays import Array, sample_rows
+from outfold.columns.dense import DenseInputs
+from outfold.columns.table import Table
+from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.link import Link
+
+_COUNTS = (1, 2, 4, 8, 16, 32)  # of the nearest prototypes that are averaged
+_CELLS_AT_ONCE = 200_000  # of the distances, which then stay in the cache
+_PRIOR_ROWS = 0.3  # so that no class is impossible
+
+
+@dataclass
+class PrototypeModel:
+    inputs: DenseInputs
+    points: Array
+    goals: Array
+    prior: Array  # is added to the sum of the nearest goals
+    link: Link
+    count: int
+
+    @cached_property
+    def _exact_points(self) -> Array:
+        """In float64, so that a row's neighbours do not depend on its batch."""
+        return self.points.astype(float)
+
+    def predict(self, features: Table) -> Array:
+        return self.finish(self.nearest(features))
+
+    def nearest(self, table: Table) -> Array:
+        return _nearest(self.inputs.encode(table).astype(float), self._exact_points, self.count)
+
+    def finish(self, nearest: Array) -> Array:
+        total = sum(self.goals[each].astype(float) for each in nearest.T[: self.count])
+        mean = (total + self.prior) / (self.count + self.prior.sum())
+        return self.link.rescale(mean) if self.link.is_regression else mean / mean.sum(1)[:, None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prototypes(BuiltIn):
+    rows_each: int = 5
+    most_prototypes: int = 2500
+    most_numbers: int = 200
+    most_refits: ClassVar[int] = 1
+
+    def train(self, job: Job) -> PrototypeModel:
+        target, held_out = job.target, job.checkpoints.table
+        inputs, matrix = job.dense_inputs(self.most_numbers)
+        anchors = sample_rows(len(matrix), self.most_prototypes, job.seed)
+        rows_each = min(max(self.rows_each, 2 * len(matrix) // len(anchors)), len(matrix))
+        members = _nearest(matrix[anchors], matrix, rows_each)
+        shares = target.unit_weights[members]
+        shares /= shares.sum(axis=1, keepdims=True)
+        points, goals = (_means(each, members, shares) for each in (matrix, job.link.goal(target)))
+        prior = np.zeros(1) if target.is_regression else target.baseline() * _PRIOR_ROWS / rows_each
+        counts = [min(count, len(anchors)) for count in _COUNTS]
+        stored = points.astype(np.float16), goals.astype(np.float32)
+        model = PrototypeModel(inputs, *stored, prior, job.link, counts[-1])
+        nearest = model.nearest(held_out) if len(held_out) else np.empty(0)
+        models = [replace(model, count=count) for count in counts]
+        return job.checkpoints.choose(models, lambda each: each.finish(nearest))
+
+
+def _means(values: Array, members: Array, shares: Array) -> Array:
+    pairs = zip(shares.T, members.T, strict=True)
+    return np.asarray(sum(share[:, None] * values[rows] for share, rows in pairs))
+
+
+def _nearest(rows: Array, points: Array, count: int) -> Array:
+    """For each row, the positions of the `count` nearest points, the nearest first."""
+    halves, step = np.einsum("pc,pc->p", points, points) / 2, max(_CELLS_AT_ONCE // len(points), 8)
+    found = []
+    for start in range(0, len(rows), step):
+        distances = halves - rows[start : start + step] @ points.T
+        near = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        order = np.argsort(np.take_along_axis(distances, near, axis=1), axis=1, kind="stable")
+        found.append(np.take_along_axis(near, order, axis=1))
+    return np.concatenate(found)

@@ -1,0 +1,31 @@
+"""A learner that starts from a linear model, which carries sums and trends beyond the data."""
+
+from dataclasses import dataclass, replace
+
+from outfold.arrays import Array
+from outfold.columns.table import Table
+from outfold.folds import Fold
+from outfold.learners.builtin import PROGRESS, BuiltIn
+from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
+from outfold.learners.linear import Linear
+
+
+@dataclass
+class ResidualModel:
+    start: Model
+    rest: Model
+
+    def predict(self, features: Table) -> Array:
+        return self.start.predict(features) + self.rest.predict(features)
+
+
+def fit_on_residuals(learner: BuiltIn, data: Dataset, fold: Fold, allowance: Allowance) -> FoldFit:
+    """For a numeric target: fit least squares, and then `learner` to what that leaves."""
+    linear = Linear(method="ridge", seed=learner.seed, most_rows=learner.most_rows)
+    start, values = linear.fit(data, fold, allowance), data.target.values.copy()
+    values[fold.train] -= start.model.predict(data.features.take(fold.train))[:, 0]
+    values[fold.held_out] -= start.held_out[:, 0]
+    left = replace(data.target, values=values, is_never_negative=False)
+    rest = learner.fit(replace(data, target=left), fold, allowance)
+    learnt = rest.learnt | {PROGRESS: min(start.learnt[PROGRESS], rest.learnt[PROGRESS])}
+    return FoldFit(ResidualModel(start.model, rest.model), start.held_out + rest.held_out, learnt)
