@@ -16,6 +16,7 @@ class Split:
     X_test: pd.DataFrame
     y_train: np.ndarray
     y_test: np.ndarray
+    time_column: str | None = None
 
     def row_losses(self, predictions: np.ndarray) -> np.ndarray:
         if self.task == "regression":
@@ -34,13 +35,27 @@ def read_manifest(folder: Path) -> dict[str, dict[str, str]]:
         return {row["name"]: row for row in csv.DictReader(lines)}
 
 
-def load_split(folder: Path, name: str, seed: int) -> Split:
+def _load(folder: Path, name: str) -> tuple[dict[str, str], pd.DataFrame, np.ndarray]:
     entry = read_manifest(folder)[name]
     X = pd.read_parquet(folder / f"{name}.parquet")
     y = X.pop(entry["target"]).to_numpy()
     if entry["task"] == "regression":
-        y, strata = y.astype(float), None
-    else:
-        y = strata = np.unique(y.astype(str), return_inverse=True)[1]
+        return entry, X, y.astype(float)
+    return entry, X, np.unique(y.astype(str), return_inverse=True)[1]
+
+
+def load_split(folder: Path, name: str, seed: int) -> Split:
+    entry, X, y = _load(folder, name)
+    strata = None if entry["task"] == "regression" else y
     parts = train_test_split(X, y, test_size=1 / 3, random_state=seed, stratify=strata)
     return Split(entry["task"], *parts)
+
+
+def load_later_split(folder: Path, name: str, origin: float) -> Split:
+    """Train on the rows up to the share `origin`, and test on the next fifth of the table."""
+    entry, X, y = _load(folder, name)
+    order = np.argsort(X[entry["time_column"]].to_numpy(), kind="stable")
+    train, test, _ = np.split(order, [round(len(y) * each) for each in (origin, origin + 0.2)])
+    return Split(
+        entry["task"], X.iloc[train], X.iloc[test], y[train], y[test], entry["time_column"]
+    )

@@ -21,7 +21,7 @@ from outfold import NonNegative
 from outfold.columns.schema import learn_schema
 from outfold.learners.contract import Allowance, Dataset
 from outfold.oof import OutOfFold, gather
-from outfold.search.families import choose_families
+from outfold.search.families import Needs, choose_families
 from outfold.search.portfolio import PORTFOLIO, entries_of
 from outfold.search.sizing import Experience, Shape, fit_into
 from outfold.search.splits import Splits
@@ -54,11 +54,12 @@ def collect(
     threadpool_limits(1)
     split = load_split(data, table_name, seed)
     target = read_target(split.y_train, len(split.y_train), classify=split.task != "regression")
-    schema, table = learn_schema(split.X_train)
+    schema, table = learn_schema(split.X_train, wants_precision=target.is_regression)
     test, splits = schema.encode(split.X_test, by_name=True), Splits(target, seed=0)
     folds = [splits[number] for number in range(5 if len(target) < ROWS_FOR_ALL_FOLDS else 1)]
-    shape, fits = Shape.of(table, len(folds[0].train), target), {}
-    families = choose_families(["all"] if include else None, None, math.inf, target, False)
+    dataset = Dataset(table, target, calendar=schema.calendar())
+    shape, fits = Shape.of(dataset, len(folds[0].train)), {}
+    families = choose_families(["all"] if include else None, None, math.inf, Needs(target))
     families = [name for name in families if name in (include or families)]
     for entry in (entry for entry in entries_of(families, False) if entry.suits(shape)):
         settings = hashlib.sha256(repr(entry.learner).encode()).hexdigest()[:12]
@@ -67,7 +68,7 @@ def collect(
             learner = fit_into(entry.learner, shape, math.inf, Experience()).learner
             start = time.process_time()
             fitted = [
-                replace(learner, seed=number).fit(Dataset(table, target), fold, Allowance())
+                replace(learner, seed=number).fit(dataset, fold, Allowance())
                 for number, fold in enumerate(folds)
             ]
             seconds = time.process_time() - start

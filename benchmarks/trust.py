@@ -1,7 +1,8 @@
 """Can the estimate be trusted? Its coverage and bias, its claims on noise, and interval coverage.
 
-Training sets are drawn from the large tables, and the remaining rows are the truth. Each run is a
-line in the output file, so the same command resumes after an interruption.
+Training sets are drawn from the large tables, and the remaining rows are the truth. Tables with few
+groups are generated. Each run is a line in the output file, so the same command resumes after an
+interruption.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from benchmarks.protocol import Split, load_split, read_manifest
 from benchmarks.timing import markdown
 from outfold import AutoStackClassifier, AutoStackRegressor
 
-LARGE_TABLE_ROWS = 17_000
+LARGE_TABLE_ROWS = 10_000
 INTERVAL_TABLE_ROWS = 5000
 MOST_TRUTH_ROWS = 30_000
 
@@ -29,20 +30,31 @@ def draw(whole: Split, seed: int) -> Split:
     return Split(whole.task, X.iloc[train], X.iloc[test], y[train], y[test])
 
 
-def fit(split: Split, budget: float):
+def few_groups(seed: int) -> tuple[Split, np.ndarray]:
+    """3 to 10 groups, each with its own level and slope, and a column that its rows share."""
+    random = np.random.default_rng(seed)
+    level, slope = random.uniform(0, 2), random.uniform(0, 0.5)
+    sizes = random.integers(20, 150, size=3 + seed % 8)
+    groups, n = np.repeat(np.arange(len(sizes) + 5000), [*sizes, *[1] * 5000]), sizes.sum()
+    shared, levels, slopes = random.normal(size=(3, groups.max() + 1))[:, groups]
+    X = pd.DataFrame(random.normal(size=(len(groups), 3))).assign(shared=shared).rename(columns=str)
+    y = (2 + slope * slopes) * X["0"].to_numpy() + level * levels + random.logistic(size=len(X)) / 2
+    task, y = ("regression", y) if seed % 3 else ("binary", (y > 0).astype(int))
+    return Split(task, X[:n], X[n:], y[:n], y[n:]), groups[:n]
+
+
+def fit(split: Split, budget: float, groups: np.ndarray | None = None):
     kind = AutoStackRegressor if split.task == "regression" else AutoStackClassifier
-    return kind(budget, exclude=["xgboost", "catboost"]).fit(split.X_train, split.y_train)
+    model = kind(budget, exclude=["xgboost", "catboost"])
+    return model.fit(split.X_train, split.y_train, groups=groups)
 
 
-def check_estimate(split: Split, budget: float) -> dict:
-    model = fit(split, budget)
+def check_estimate(split: Split, budget: float, groups: np.ndarray | None = None) -> dict:
+    model = fit(split, budget, groups)
     predict = model.predict if split.task == "regression" else model.predict_proba
-    # What AutoML tools usually report: the blend's score on the rows that fitted it.
-    table = model._table.usable()
-    usual = model._metric.score(table.target, model.final_estimator_.combine(table.predictions))
     estimate, truth = model.estimate_, split.loss(predict(split.X_test))
     found = {"value": estimate.value, "low": estimate.low, "high": estimate.high}
-    return {"rows": len(split.y_train), "truth": truth, "uncorrected": usual, **found}
+    return {"rows": len(split.y_train), "truth": truth, **found}
 
 
 def check_noise(split: Split, budget: float) -> dict:
@@ -56,17 +68,13 @@ def check_interval(split: Split, budget: float) -> dict:
 
 
 def summarise(runs: pd.DataFrame) -> None:
-    estimates = runs[runs["check"] == "estimate"]
     rows = []
-    for name in ("value", "uncorrected"):
+    for check, estimates in runs[runs["check"].isin(["rows", "groups"])].groupby("check"):
         low, high, truth = estimates["low"], estimates["high"], estimates["truth"]
-        if name == "uncorrected":  # with a plain interval of sampling error around it
-            factor = high / estimates["value"]
-            low, high = estimates[name] / factor, estimates[name] * factor
-        errors = estimates[name] / truth - 1
+        errors = estimates["value"] / truth - 1
         rows.append(
             {
-                "score": "estimate_" if name == "value" else name,
+                "new": check,
                 "runs": len(estimates),
                 "covered %": 100 * ((low <= truth) & (truth <= high)).mean(),
                 "truth above %": 100 * (truth > high).mean(),
@@ -84,19 +92,21 @@ def summarise(runs: pd.DataFrame) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="folder with manifest.csv and NAME.parquet files")
+    parser.add_argument("data", type=Path, nargs="+", help="folders with a manifest.csv")
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results/trust.jsonl"))
     parser.add_argument("--budget", type=float, default=2)
-    parser.add_argument("--runs", type=int, nargs=2, default=[105, 20], metavar=("REAL", "NOISE"))
+    kinds = ("ROWS", "NOISE", "GROUPS")
+    parser.add_argument("--runs", type=int, nargs=3, default=[140, 20, 120], metavar=kinds)
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
 
-    manifest = read_manifest(options.data)
+    folders = {name: folder for folder in options.data for name in read_manifest(folder)}
+    manifest = {name: read_manifest(folder)[name] for name, folder in folders.items()}
     large = [name for name, entry in manifest.items() if int(entry["rows"]) > LARGE_TABLE_ROWS]
     jobs = [
         (check, large[number % len(large)], options.first_seed + number)
-        for check, count in zip(("estimate", "noise"), options.runs, strict=True)
+        for check, count in zip(("rows", "noise", "groups"), options.runs, strict=True)
         for number in range(count)
     ]
     jobs += [
@@ -106,13 +116,16 @@ def main() -> None:
     ]
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.touch()
-    checks = {"estimate": check_estimate, "noise": check_noise, "interval": check_interval}
+    checks = {"rows": check_estimate, "noise": check_noise}
     for check, table, seed in jobs[len(options.out.read_text().splitlines()) :]:
-        split = load_split(options.data, table, seed)
-        if check == "interval":
-            found = check_interval(split, 3 * options.budget)
+        if check == "groups":
+            table, (split, groups) = "generated", few_groups(seed)
+            found = check_estimate(split, options.budget / 2, groups)
+        elif check == "interval":
+            found = check_interval(load_split(folders[table], table, seed), 3 * options.budget)
         else:
-            found = checks[check](draw(split, seed), options.budget)
+            split = draw(load_split(folders[table], table, seed), seed)
+            found = checks[check](split, options.budget)
         with open(options.out, "a") as lines:
             print(json.dumps({"check": check, "table": table, "seed": seed, **found}), file=lines)
     summarise(pd.read_json(options.out, lines=True))
