@@ -22,6 +22,7 @@ _SECONDS_PER_DAY = 86400
 _FEWEST_WORDS_IN_TEXT, _FEWEST_TEXTS = 3, 20
 # By position in `date_parts`, after how much each part of the calendar comes round again.
 PERIODS = {2: 12.0, 3: 365.25 / 12, 4: 7.0, 5: 365.25, 6: 24.0}
+CYCLE_DAYS = {2: 365.25, 3: 365.25 / 12, 4: 7.0, 5: 365.25, 6: 1.0}
 _NUMBER_CELLS = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_}
 _ISO_INSTANT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 

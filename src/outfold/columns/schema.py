@@ -59,11 +59,17 @@ class Schema:
     def calendar(self, time_column: Any = None) -> Calendar:
         parts = dict(enumerate(np.concatenate([[], *self.dates.values()]), len(self.numbers)))
         named = [at for at, name in enumerate(self.numbers) if name == str(time_column)]
+        cycles, instant = {}, 0
+        for at, part in parts.items():
+            instant = instant if part else at
+            if part in kinds.CYCLE_DAYS:
+                cycles[at] = instant, kinds.CYCLE_DAYS[part]
         return Calendar(
             (*named, *(at for at, part in parts.items() if part not in kinds.PERIODS)),
             tuple(at for at, part in parts.items() if part == 1),
             {at: kinds.PERIODS[part] for at, part in parts.items() if part in kinds.PERIODS},
             tuple(parts),
+            cycles,
         )
 
     def notes(self) -> dict[str, str]:

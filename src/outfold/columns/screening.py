@@ -40,9 +40,11 @@ class Screen:
     table: Table
     ranking: Callable[[], Ranking]
     clear_only: bool = False
+    left_out: tuple[int, ...] = ()  # numbers
 
     def numbers(self, most: int) -> Array:
-        return self._best_of(0, self.table.numbers.shape[1], most)
+        best = self._best_of(0, self.table.numbers.shape[1], most)
+        return best[~np.isin(best, self.left_out)] if self.left_out else best
 
     def categories(self, most: int = MOST_CATEGORIES) -> Array:
         return self._best_of(self.table.numbers.shape[1], self.table.codes.shape[1], most)

@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing
 from outfold.arrays import Array, sample_rows
 from outfold.columns.containers import stack_rows
 
+_WHOLE_CYCLE = 0.9  # twelve months are only eleven months apart
 N_QUANTILES = 48
 LARGEST = 1e36  # numbers are cut off here, so that float32 holds them
 _MOST_SAMPLED_CELLS = 2_000_000
@@ -70,6 +71,16 @@ class Calendar:
     repeats: tuple[int, ...] = ()  # the whole day of a date that also has a time of day
     periods: dict[int, float] = field(default_factory=dict)  # of the month, the weekday and so on
     date_parts: tuple[int, ...] = ()  # all that come from dates
+    cycles: dict[int, tuple[int, float]] = field(default_factory=dict)  # a part's instant, and days
+
+    def unfinished_cycles(self, numbers: Array) -> tuple[int, ...]:
+        """The parts that do not come round in these rows, and so say nothing of later ones."""
+        spans = {
+            instant: np.fmax.reduce(numbers[:, instant]) - np.fmin.reduce(numbers[:, instant])
+            for instant, _ in self.cycles.values()
+        }
+        cycles = self.cycles.items()
+        return tuple(at for at, (instant, days) in cycles if spans[instant] < _WHOLE_CYCLE * days)
 
 
 @dataclass(frozen=True)

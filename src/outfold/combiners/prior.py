@@ -85,8 +85,10 @@ def prior_for(table: OutOfFold, loss: RowMetric) -> tuple[OutOfFold, Prior]:
     is_kept = np.ones(len(means), dtype=bool)
     if table.target.is_regression:
         # A few large errors can earn any candidate weight, so one that is far behind needs proof.
+        # Rows in time order err together, and cannot give it.
         outputs, best = list(table.predictions.values()), behind.argmin()
-        for at in np.flatnonzero(behind > np.log(settings.far_behind)):
+        is_kept = behind <= np.log(settings.far_behind)
+        for at in np.flatnonzero(~is_kept & (not table.ordered)):
             nudged = outputs[best] + _SMALL_STEP * (outputs[at] - outputs[best])
             gains = losses[best] - loss.per_row(table.target.values, nudged)
             is_kept[at] = is_clear(gains, table.target, _CLEAR_AMONG_MANY)

@@ -64,6 +64,8 @@ class BuiltIn:
     most_refits: ClassVar[int] = 4  # each with its own seed
     foreign: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = True
+    # It needs a sample of all times, not the latest rows, in which a season looks like a trend.
+    carries_trends: ClassVar[bool] = False
     can_be_monotone: ClassVar[bool] = False
 
     def with_effort(self, factor: float) -> Self:
@@ -91,9 +93,11 @@ class BuiltIn:
         link = self.link_for(target, data)
         held_out = table.take(fold.held_out), data.target.take(fold.held_out)
         checkpoints = Checkpoints(*held_out, loss_of(link.objective, target), self.stop_at)
-        screen = Screen(table, partial(data.ranking, fold.train), self.clear_columns_only)
+        training = table.take(rows)
+        left_out = data.calendar.unfinished_cycles(training.numbers) if fold.ordered else ()
+        screen = Screen(table, partial(data.ranking, fold.train), self.clear_columns_only, left_out)
         job = Job(
-            table.take(rows),
+            training,
             target,
             link,
             checkpoints,
@@ -112,7 +116,7 @@ class BuiltIn:
 
     def _training_rows(self, target: Target, fold: Fold) -> tuple[Array, Target]:
         rows, most = fold.train, self.most_rows or len(fold.train)
-        if len(rows) > most and fold.ordered:
+        if len(rows) > most and fold.ordered and not self.carries_trends:
             rows = rows[-most:]
         elif len(rows) > most:
             if not target.is_regression and self.takes_weights:

@@ -33,6 +33,7 @@ class Linear(BuiltIn):
     l1_share: float = 0.0
     most_refits: ClassVar[int] = 1
     can_be_monotone: ClassVar[bool] = True
+    carries_trends: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
