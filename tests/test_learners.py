@@ -1,5 +1,6 @@
 """The built-in learners against other implementations, and against their contract."""
 
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +28,7 @@ from outfold.learners.penalty_path import PENALTIES
 from outfold.learners.quadratic import Quadratic
 from outfold.metrics.for_values import RMSE
 from outfold.metrics.lookup import default_metric
+from outfold.search.candidate import Candidate
 from outfold.target import Target, read_target
 
 NONLINEAR = [
@@ -88,6 +90,19 @@ def test_a_learner_that_is_out_of_time_still_gives_a_model_with_little_work(lear
 
     assert_allclose(rushed.model.predict(data.features).sum(axis=1), 1, rtol=1e-6)
     assert not np.allclose(rushed.held_out, whole.held_out)
+
+
+@pytest.mark.parametrize("learner", [Linear(), Linear(method="ridge"), *NONLINEAR])
+def test_a_refit_that_ran_out_of_time_is_known_to_be_cut_short(learner):
+    data = interaction(2)
+    candidate = Candidate("name", "family", learner, deque())
+    candidate.fits[0] = FOLD, learner.fit(data, FOLD, Allowance(np.inf))
+    refit, every_row = candidate.learner_for(-1), refit_fold(FOLD.train, False)
+
+    rushed, whole = (refit.fit(data, every_row, Allowance(seconds)) for seconds in (1e-9, np.inf))
+
+    assert candidate.is_cut_short(-1, rushed)
+    assert not candidate.is_cut_short(-1, whole)
 
 
 @pytest.mark.parametrize("n_classes", [0, 3])

@@ -78,7 +78,11 @@ class Sampling:
         """Below and above the score. Losses are skewed, so theirs are in logarithms."""
         metric, score = self._metric, self.scores[0]
         if not isinstance(metric, RowMetric):
-            return np.full(2, self._errors_to_margin * self._resampled_error(self._resampled[:, 0]))
+            margin = self._errors_to_margin * self._resampled_error(self._resampled[:, 0])
+            if not (margin or self._target.is_regression):
+                # No resample of faultless rows has a fault, so this is the rule of three.
+                margin = 3 / max(np.bincount(self._target.values).min(), 3)
+            return np.full(2, margin)
         margin = self._errors_to_margin * self._row_error(self._per_row(0))
         if self._is_loss:
             return np.full(2, metric.power * margin / (score ** (1 / metric.power) or 1))
@@ -107,7 +111,20 @@ class Sampling:
             error = self._resampled_error(self._resampled[:, 0] - self._resampled[:, other])
         in_time = _margin_of_mean(self._by_period[:, 0] - self._by_period[:, other])
         gain = ours - theirs if metric.greater_is_better else theirs - ours
-        return float(gain), float(np.fmax(self._errors_to_margin * error, in_time))
+        margin = self._errors_to_margin * error
+        if self._is_loss and ours > 0 and 0 < gain < margin:
+            margin = min(margin, gain - self._least_gain_by_ratio(other))
+        return float(gain), float(np.fmax(margin, in_time))
+
+    def _least_gain_by_ratio(self, other: int) -> float:
+        """A few large losses blur the gap between two scores far more than their ratio."""
+        assert isinstance(self._metric, RowMetric)
+        power, scores = self._metric.power, (self.scores[0], self.scores[other])
+        ours, theirs = (self._per_row(at) / self.scores[at] ** (1 / power) for at in (0, other))
+        logs = np.array([self._row_error(ours - theirs), self._row_error(theirs)])
+        logs = np.minimum(logs * power * self._errors_to_margin, _MOST_LOG_FACTOR)
+        least = (scores[1] - scores[0] * np.exp(logs[0])) * np.exp(-logs[1])
+        return float(least) if least > 0 else -np.inf
 
     def _per_row(self, which: int) -> Array:
         assert isinstance(self._metric, RowMetric)

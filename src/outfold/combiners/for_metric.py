@@ -12,7 +12,6 @@ from outfold.arrays import Array
 from outfold.combiners.decision import learn_tilt, tilted
 from outfold.combiners.greedy import GreedySelection
 from outfold.combiners.nonnegative import (
-    NonNegative,
     likeliest_weights,
     pool_around_baseline,
     with_skill,
@@ -20,7 +19,7 @@ from outfold.combiners.nonnegative import (
 from outfold.combiners.pool import Combiner, Pool
 from outfold.combiners.prior import Prior, clear_winner, prior_for, weighed_by_period
 from outfold.learners.estimator import EstimatorLearner, learner_for
-from outfold.metrics.contract import Metric
+from outfold.metrics.contract import Metric, RowMetric
 from outfold.metrics.for_values import smooth_pinball
 from outfold.metrics.lookup import default_metric, loss_of, smooth_metric
 from outfold.oof import OutOfFold
@@ -41,7 +40,7 @@ class ForMetric(Combiner):
     them halfway toward a greedy selection on it, and their sum, which sets calibration, stays.
 
     The many candidates of a search are weighed by the rules in `prior.py`. Those that a user has
-    picked `are_equals`, and are weighed as `NonNegative` weighs them.
+    picked `are_equals`, and start from equal weights, as in `NonNegative`.
     """
 
     def __init__(
@@ -72,9 +71,8 @@ class ForMetric(Combiner):
     def _find_weights(self, table: OutOfFold) -> dict[str, float]:
         metric = self.metric
         if metric.objective.kind in ("quantile", "tweedie"):
-            if self.are_equals:
-                return _descend(metric, table, Prior.toward_equal(len(table.predictions)))
-            return _descend(metric, *prior_for(table, loss_of(metric.objective, table.target)))
+            loss = loss_of(metric.objective, table.target)
+            return _descend(metric, *self._with_prior(table, loss))
         if metric.objective.kind == "log1p":
             return self._for_default_loss(_logged(table))
         weights = self._for_default_loss(table)
@@ -91,18 +89,21 @@ class ForMetric(Combiner):
             for name, weight in pool.weights_.items()
         }
 
-    def _for_default_loss(self, table: OutOfFold) -> dict[str, float]:
+    def _with_prior(self, table: OutOfFold, loss: RowMetric) -> tuple[OutOfFold, Prior]:
         if self.are_equals:
-            return NonNegative().learn(table).weights_
+            return table, Prior.toward_equal(len(table.predictions))
+        return prior_for(table, loss)
+
+    def _for_default_loss(self, table: OutOfFold) -> dict[str, float]:
         target, loss = table.target, default_metric(table.target)
         if not (table := with_skill(table)).predictions:
             return {}
-        table, prior = prior_for(table, loss)
+        table, prior = self._with_prior(table, loss)
         weights = likeliest_weights(table, prior)
         blended = pool_around_baseline(weights, target).combine(table.predictions)
         if winner := clear_winner(weights, blended, table, loss):
             return {winner: 1.0}
-        if target.is_regression and len(target) >= _ROWS_TO_MEASURE_NOISE:
+        if target.is_regression and len(target) >= _ROWS_TO_MEASURE_NOISE and not self.are_equals:
             # The likelihood takes the best member's error for the noise. The blend's may be less.
             best = min(loss.score(target, each) for each in table.predictions.values())
             if (left := loss.score(target, blended)) < _FAR_LESS * best:

@@ -16,7 +16,9 @@ _OLDEST_WEIGHT = 0.15  # of a held-out row in time order, beside the newest
 _CLEAR, _CLEAR_AMONG_MANY = 2, 3  # standard errors
 _NEARLY_ALL = 0.9  # of the weight
 _SMALL_STEP = 0.01
-_LEFT_BY_A_LAW = 0.05  # of the constant's loss
+_LEFT_BY_A_LAW, _LEFT_BY_A_ROUGH_LAW = 0.05, 0.25  # of the constant's loss
+_ABOUT_AS_GOOD = 1.14  # times the best loss
+_FEW_ROWS = 200
 _LUCK = 10  # in log-likelihood
 
 
@@ -99,20 +101,23 @@ def prior_for(table: OutOfFold, loss: RowMetric) -> tuple[OutOfFold, Prior]:
 
 
 def _linear_if_exact(table: OutOfFold, loss: RowMetric) -> OutOfFold:
-    """Only the linear models, if the best of all is about as good as one that is nearly exact.
+    """Only the linear models, if one is nearly exact and no other candidate is much better.
 
     The others can then add little, and would miss by far on a row beyond those that they saw.
     """
-    target, linear = (
-        table.target,
-        [n for n in table.predictions if table.families.get(n) == "linear"],
-    )
+    target, outputs = table.target, table.predictions
+    linear = [name for name in outputs if name in table.truly_linear]
     if not (target.is_regression and linear):
         return table
-    scores = {name: loss.score(target, each) for name, each in table.predictions.items()}
+    scores = {name: loss.score(target, each) for name, each in outputs.items()}
+    ours, best = min(linear, key=scores.__getitem__), min(scores, key=scores.__getitem__)
     constant = loss.score(target, np.broadcast_to(loss.constant(target), (len(target), 1)))
-    bar = min(_LEFT_BY_A_LAW * constant, _SHUFFLED.far_behind**0.5 * min(scores.values()))
-    return table.only(linear) if min(map(scores.__getitem__, linear)) <= bar else table
+    if scores[ours] <= min(_LEFT_BY_A_LAW * constant, _ABOUT_AS_GOOD * scores[best]):
+        return table.only(linear)
+    # Few rows cover less of the range, and more often favour another candidate by luck.
+    gains = loss.per_row(target.values, outputs[ours]) - loss.per_row(target.values, outputs[best])
+    is_close = scores[ours] <= _LEFT_BY_A_ROUGH_LAW * constant and not is_clear(gains, target)
+    return table.only(linear) if is_close and len(target) <= _FEW_ROWS else table
 
 
 def clear_winner(

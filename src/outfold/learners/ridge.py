@@ -20,7 +20,7 @@ _MOST_DENSE_INPUTS = 300
 _MOST_PRODUCTS = 1e8
 _ROWS_TO_CHOOSE_LOGS = 3000
 _LEAST_HEADROOM, _MOST_HEADROOM = 1.5, 1000
-_ERROR_OF_A_LAW = 0.02  # as a share of the variance
+_ERROR_OF_A_LAW = 0.05  # as a share of the variance
 
 
 @dataclass

@@ -13,8 +13,7 @@ from outfold.learners.builtin import BuiltIn
 from outfold.learners.contract import FoldFit, at_hand
 from outfold.metrics.contract import RowMetric
 from outfold.metrics.lookup import smooth_metric
-from outfold.oof import OutOfFold
-from outfold.search.candidate import Candidate
+from outfold.search.candidate import Candidate, out_of_fold
 from outfold.search.depth import seconds_for_depth
 from outfold.search.extension import LEAST_MINOR_SHARE
 from outfold.search.policy import Policy
@@ -198,10 +197,8 @@ class Search:
             return
         finished = self._finished()
         predictions = {each.name: each.predictions for each in finished}
-        families = {each.name: each.family for each in finished}
-        methods = dict.fromkeys(predictions, "predict_proba")
         most = max(1500, _MOST_CELLS_FOR_SHARES // self._target.width)
-        table = OutOfFold(predictions, methods, self._target, self._splits.times, families)
+        table = out_of_fold(finished, predictions, self._target, self._splits.times)
         rows = table.usable_rows()  # candidates from a store can have more folds than the rest
         sample = rows[np.sort(sample_rows(len(rows), most))]
         weights = self._request.combiner.learn(table.take(sample)).weights_

@@ -13,7 +13,8 @@ from outfold.folds import Fold
 from outfold.learners.builtin import PROGRESS, BuiltIn
 from outfold.learners.contract import FoldFit, Learner
 from outfold.learners.custom import CustomLearner
-from outfold.oof import Bag, gather
+from outfold.learners.linear import Linear
+from outfold.oof import Bag, OutOfFold, gather
 from outfold.target import Target
 
 _MOST_COLUMNS_IN_FLOAT64 = 10
@@ -143,3 +144,17 @@ class Candidate:
 
     def _fold_fits(self) -> list[tuple[Fold, FoldFit]]:
         return [self.fits[number] for number in sorted(self.fits) if number >= 0]
+
+
+def out_of_fold(
+    candidates: list[Candidate], predictions: dict[str, Array], target: Target, times: Array | None
+) -> OutOfFold:
+    """The table of these predictions, with what a blend should know of every candidate."""
+    families = {each.name: each.family for each in candidates}
+    truly_linear = frozenset(
+        each.name
+        for each in candidates
+        if isinstance(each.learner, Linear) and each.learner.method != "path"
+    )
+    methods = dict.fromkeys(predictions, "predict_proba")
+    return OutOfFold(predictions, methods, target, times, families, truly_linear)

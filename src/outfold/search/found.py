@@ -1,6 +1,6 @@
 """What a search found: its candidates as bags of models and out-of-fold tables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from outfold.arrays import Array
 from outfold.folds import Fold
 from outfold.learners.contract import Dataset, FoldFit
 from outfold.oof import Bag, OutOfFold
-from outfold.search.candidate import Candidate
+from outfold.search.candidate import Candidate, out_of_fold
 from outfold.search.extension import LEAST_SHARE_OF_BLEND
 from outfold.search.policy import Policy
 from outfold.search.request import Request
@@ -41,9 +41,7 @@ def collect(policy: Policy, data: Dataset, splits: Splits, request: Request) -> 
         causes = "".join(f"\n  {each.name}: {each.reason}" for each in candidates)
         raise ValueError(f"Every candidate failed:{causes}")
     predictions = {each.name: each.gather(target) for each in finished}
-    families = {each.name: each.family for each in candidates}
-    methods = dict.fromkeys(families, "predict_proba")
-    everyone = OutOfFold(predictions, methods, target, splits.times, families).only(predictions)
+    everyone = out_of_fold(candidates, predictions, target, splits.times)
 
     # Those that were given further folds can be weighed on more rows, without the rest.
     covered = {name: int((~np.isnan(values[:, 0])).sum()) for name, values in predictions.items()}
@@ -56,7 +54,7 @@ def collect(policy: Policy, data: Dataset, splits: Splits, request: Request) -> 
             each.reason = each.reason or "it added little on the first folds"
     contenders = everyone.only(name for name in covered if covered[name] >= needed)
     partial = {} if request.plan.n_folds else _partial_bags(candidates, contenders)
-    contenders = replace(contenders, predictions=contenders.predictions | partial, methods=methods)
+    contenders = out_of_fold(candidates, contenders.predictions | partial, target, splits.times)
 
     usable = [each for each in candidates if each.name in predictions or each.name in partial]
     number = policy.n_folds - 1 if splits.ordered else 0
