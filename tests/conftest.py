@@ -1,4 +1,5 @@
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from outfold import read_table
 from outfold.cli.app import main
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -48,3 +50,17 @@ def outfold(capsys, monkeypatch, tmp_path):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Returns the frame, and keeps the warnings as one text in `read.notes`."""
+
+    def read(content, **options):
+        (tmp_path / "t").write_bytes(content if isinstance(content, bytes) else content.encode())
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            frame = read_table(tmp_path / "t", **options)
+        read.notes = " ".join(str(each.message) for each in caught)
+        return frame
+
+    return read

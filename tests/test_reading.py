@@ -26,20 +26,6 @@ EXPECTED = {
 HEADER, BODY = CLEAN.split("\n", 1)
 
 
-@pytest.fixture
-def read(tmp_path):
-    """Returns the frame, and keeps the warnings as one text in `read.notes`."""
-
-    def read(content, **options):
-        (tmp_path / "t").write_bytes(content if isinstance(content, bytes) else content.encode())
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            frame = read_table(tmp_path / "t", **options)
-        read.notes = " ".join(str(each.message) for each in caught)
-        return frame
-
-    return read
-
-
 def zipped(text):
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -111,7 +97,7 @@ def test_a_messy_file_reads_as_the_clean_one(read, content, note):
         (['="007"', '="12"'], ["007", "12"]),
         (["1", "2", "A"], ["1", "2", "A"]),
         (["12", "12A", "14"], ["12", "12A", "14"]),
-        (["5 kg", "7 lb"], ["5 kg", "7 lb"]),
+        (["5 kg", "7 km"], ["5 kg", "7 km"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["12345678901234567890", "1"], ["12345678901234567890", "1"]),
         (["NA", "None", "Wood", ""], ["NA", "None", "Wood", np.nan]),
@@ -147,17 +133,17 @@ def test_a_cell_that_cannot_be_read_is_counted_and_named(read):
 @pytest.mark.parametrize(
     ("content", "message", "option", "value"),
     [
-        ("a;b\n1,234;x\n5,678;y\n", "--decimal ','", {"decimal": ","}, 1.234),
-        ('a,b\n1.234,"2,5"\n5.678,"3,1"\n', "--decimal '.'", {"decimal": ","}, 1234),
+        ("a;b\n1,234;x\n5,678;y\n", "decimal=','", {"decimal": ","}, 1.234),
+        ("a;b;c\n1.234;2,5;0.5\n5.678;3,1;1.5\n", "decimal='.'", {"decimal": ","}, 1234),
         (
             "a,b\n1/2/2021,x\n3/4/2021,y\n",
-            "--day-first",
+            "day_first=True",
             {"day_first": True},
             pd.Timestamp("2021-02-01", tz="UTC"),
         ),
         (
             "a,b\n13/2/2021,x\n3/14/2021,y\n",
-            "--month-first",
+            "day_first=False",
             {"day_first": True},
             pd.Timestamp("2021-02-13", tz="UTC"),
         ),
@@ -326,7 +312,7 @@ def test_a_later_file_of_one_row_is_read_as_the_training_file_was(read, model, c
 def test_a_later_file_that_does_not_fit_is_named(read, model):
     with pytest.raises(ValueError, match=r"'rooms' \(did you mean 'room'\?\)"):
         read("Day;code;town;room;share;weight\n01/02/2021;1;Èze;3;45%;1,5", like=model)
-    with pytest.raises(ValueError, match="pass --no-header"):
+    with pytest.raises(ValueError, match="pass `header=False`"):
         read("01/02/2021;007;Cañas;3;45%;1,234", like=model)
     frame = read("01/02/2021;007;Cañas;3;45%;1,234", like=model, header=False)
     assert_allclose(model.predict(frame), model.predict(ROW))
@@ -347,7 +333,7 @@ def test_r_row_names_and_database_nulls(read):
 
 def test_a_quote_in_a_file_of_tabs_does_not_swallow_records(read):
     content = 'label\ttext\nham\t"Hello there\nspam\twin now\nham\tbye"\nham\tfine\n'
-    with pytest.raises(ValueError, match="--quote none"):
+    with pytest.raises(ValueError, match="quote='none'"):
         read(content)
     assert read(content, quote="none")["text"].tolist() == [
         '"Hello there',
@@ -358,7 +344,7 @@ def test_a_quote_in_a_file_of_tabs_does_not_swallow_records(read):
 
 
 def test_one_column_of_decimal_commas_is_not_split(read):
-    with pytest.raises(ValueError, match="--separator ';'"):
+    with pytest.raises(ValueError, match="separator=';'"):
         read("x\n1,5\n2,5\n3,25\n")
     assert read("x\n1,5\n2,5\n", separator=";")["x"].tolist() == [1.5, 2.5]
 
@@ -387,7 +373,7 @@ def test_a_blank_is_not_taken_for_a_real_level_nor_a_text_for_a_footer(read):
         "\nTotal,9,9,9",
     ],
 )
-def test_numbers_parsed_on_the_way_are_those_of_a_small_file(tmp_path, monkeypatch, late):
+def test_a_file_of_many_blocks_reads_as_one_of_a_single_block(tmp_path, monkeypatch, late):
     rows = [f"{row % 9},{row % 89 / 4},{row % 50},{row % 2}" for row in range(12_000)]
     (tmp_path / "t.csv").write_text("\n".join(["a,x,n,y", *rows, late]) + "\n")
 
@@ -397,7 +383,6 @@ def test_numbers_parsed_on_the_way_are_those_of_a_small_file(tmp_path, monkeypat
 
     whole = read()
     monkeypatch.setattr("outfold.files.decoding._BLOCK", 2**13)
-    monkeypatch.setattr("outfold.files.gathering._FEWEST_ROWS", 1)
     pd.testing.assert_frame_equal(read(), whole)
 
 
@@ -416,7 +401,7 @@ def test_a_zip_that_python_cannot_unpack_says_what_to_do(read):
 
 
 def test_the_encoding_is_found_where_plain_ascii_ends(read, monkeypatch):
-    monkeypatch.setattr(decoding, "_BLOCK", 1000)
+    monkeypatch.setattr(decoding, "_SAMPLE_BYTES", 1000)
     towns = ["Paris"] * 900 + ["Besançon", "Orléans", "Nîmes"] * 20
     text = "town,n\n" + "".join(f"{town},1\n" for town in towns)
     for encoding in ("utf-8", "cp1252"):

@@ -50,6 +50,10 @@ CASES = {
         ["fire", "not fire"],
         {"DC": "number", "FWI": "number"},
     ),
+    "auto-mpg.data": ("1", 398, None, {"column 4": "number", "column 8": "number"}),
+    "ibovespa.csv": ("Último", 4999, None, {"Data": "datetime", "Vol.": "number"}),
+    "financial_sample.csv": ("Profit", 700, None, {"Discounts": "number", "Date": "datetime"}),
+    "btw21_strukturdaten.csv": ("Arbeitslosenquote Februar 2021 - insgesamt", 316, None, {}),
 }
 
 
@@ -57,9 +61,7 @@ CASES = {
 def test_a_real_file_fits_and_predicts(outfold, shared, name):
     (target, n_rows, classes, kinds), path = CASES[name], shared / "raw" / name
     command = ["fit", path, "--target", target, "--max-models", 1, "--out", "model", "--json"]
-    if name == "Consumo_cerveja.csv":
-        assert "--decimal ','" in outfold(*command)[2]
-        command += ["--decimal", ","]
+    command += ["--day-first"] * (name == "financial_sample.csv")
 
     code, out, messages = outfold(*command)
 

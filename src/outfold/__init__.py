@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from outfold.estimators.loading import load
     from outfold.estimators.outside.blending import blend_predictions
     from outfold.files.reading import read_table
+    from outfold.notices import OutfoldWarning
     from outfold.search.custom import Custom
     from outfold.store.folder import Store
 
@@ -31,6 +32,7 @@ __all__ = [
     "Gate",
     "GreedySelection",
     "NonNegative",
+    "OutfoldWarning",
     "StackClassifier",
     "StackRegressor",
     "Store",
@@ -57,6 +59,7 @@ _MODULES = {
     "estimators.handbuilt.stack": ["StackClassifier", "StackRegressor"],
     "estimators.outside.blending": ["blend_predictions"],
     "store.folder": ["Store"],
+    "notices": ["OutfoldWarning"],
     "files.reading": ["read_table"],
 }
 

@@ -1,6 +1,8 @@
 """What is known of each row besides its features: label, weight and group."""
 
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -158,7 +160,10 @@ def _read_weights(sample_weight: Any, n_rows: int) -> Array:
 
 
 def _as_numbers(labels: Array) -> Array:
-    if labels.dtype.kind not in "biuf":
+    are_numbers = labels.dtype == object and all(
+        isinstance(each, Real | Decimal) for each in labels
+    )
+    if labels.dtype.kind not in "biuf" and not are_numbers:
         raise ValueError(
             f"A regressor needs a numeric y, but it holds values such as {labels.tolist()[0]!r}. "
             "Convert them to numbers, or use a classifier."

@@ -3,7 +3,7 @@
 import numpy as np
 
 from outfold.arrays import Array, sample_rows
-from outfold.columns.kinds import Levels
+from outfold.columns.levels import Levels
 from outfold.columns.schema import Schema
 from outfold.columns.table import Table
 from outfold.figures import some_of

@@ -14,7 +14,7 @@ import typer
 from outfold import __version__
 from outfold.cli import options as given
 from outfold.cli import store_commands
-from outfold.files.formats import Options
+from outfold.columns.formats import Options
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 

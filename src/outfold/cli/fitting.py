@@ -14,15 +14,17 @@ from outfold.cli.inputs import noting, read_with_truth, task_name
 from outfold.cli.paths import check_folder, check_output
 from outfold.cli.showing import describe, print_summary
 from outfold.cli.terminal import inert, say
-from outfold.columns.kinds import Levels, infer_kind
+from outfold.columns.formats import ATTRIBUTE, Options, Reading
+from outfold.columns.kinds import infer_kind
+from outfold.columns.levels import Levels
 from outfold.estimators.automatic.auto import AutoStackClassifier, AutoStackRegressor
 from outfold.estimators.exporting import may_replace
 from outfold.estimators.outside.columns import check_ids
 from outfold.figures import some_of
-from outfold.files.formats import ATTRIBUTE, Options, Reading, match_names
 from outfold.files.frames import find_name
 from outfold.files.labels import as_labels, is_classification
 from outfold.files.later import Expected, read_whole
+from outfold.files.names import match_names
 from outfold.files.reading import read_first
 from outfold.search.recipe import Recipe
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from outfold.cli.terminal import say
-from outfold.files.formats import Options
+from outfold.columns.formats import Options
 from outfold.files.labels import as_labels
 from outfold.files.later import Expected, read_whole
 

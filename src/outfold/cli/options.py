@@ -39,7 +39,7 @@ Separator = Annotated[str | None, Option(help="Between cells. Detected by defaul
 Encoding = Annotated[str | None, Option(help="Of a text file. Detected by default.")]
 Quote = Annotated[str, Option(help="Around cells that hold a separator, or 'none'.")]
 Sheet = Annotated[
-    str | None, Option(help="A workbook's sheet, by name or from 1. Default: the first.")
+    str | None, Option(help="A workbook's sheet, by name or from 1. Default: the first visible.")
 ]
 Header = Annotated[
     bool | None,

@@ -14,12 +14,13 @@ from outfold.assessment.drift import describe_drift
 from outfold.cli.inputs import noting
 from outfold.cli.paths import check_output
 from outfold.cli.terminal import inert, say
+from outfold.columns.formats import Options
 from outfold.estimators.base import Classifier
 from outfold.estimators.loading import load
 from outfold.estimators.saved import Saved
-from outfold.files.formats import Options, match_names
 from outfold.files.frames import find_name
 from outfold.files.later import read_later
+from outfold.files.names import match_names
 from outfold.files.writing import (
     check_format,
     describe_escapes,

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from outfold.cli.display import print_json, print_leaderboard, print_table
+from outfold.cli.flags import with_flags
 from outfold.cli.inputs import read_with_truth, task_name
 from outfold.cli.terminal import inert
+from outfold.columns.formats import Options
 from outfold.estimators.assessed import Assessed
 from outfold.estimators.automatic.searched import Searched
 from outfold.estimators.saved import Saved
-from outfold.files.formats import Options
 
 _MOST_LISTED = 40
 
@@ -30,7 +31,7 @@ def describe(model: Saved) -> dict[str, Any]:
         "frontier": model.frontier().to_dict("records") if isinstance(model, Searched) else [],
         "latency_ms": getattr(model, "latency_ms_", None),
         "training_data": model._findings().held_data,
-        "warnings": getattr(model, "warnings_", []),
+        "warnings": list(map(with_flags, getattr(model, "warnings_", []))),
     }
 
 

@@ -3,6 +3,8 @@
 import sys
 import unicodedata
 
+from outfold.cli.flags import with_flags
+
 
 def inert(text: object) -> str:
     """The text with control characters and direction overrides spelt out."""
@@ -17,4 +19,4 @@ _BIDI = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 
 def say(message: str) -> None:
     """A message for the user, on standard error so that piped output stays clean."""
-    print("\n".join(map(inert, message.split("\n"))), file=sys.stderr)
+    print("\n".join(map(inert, with_flags(message).split("\n"))), file=sys.stderr)

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from outfold.columns.cells import is_nested
 from outfold.figures import near_match, some_of
 
 _FEW_ROWS = 32  # up to here, a loop over cells is quicker than pandas
@@ -68,11 +69,25 @@ def few_rows(
         return None
 
 
-def records_as_frame(X: Any, wanted: list[str], as_objects: Collection[str] = ()) -> Any:
-    """Dicts as a frame in which no row's cells depend on another's. Anything else as it is."""
+def records_as_frame(
+    X: Any, wanted: list[str], as_objects: Collection[str] = (), lists: Collection[str] = ()
+) -> Any:
+    """Dicts as a frame in which no row's cells depend on another's. Anything else as it is.
+
+    One dict is a row, unless it holds columns. The columns in `lists` have lists for cells.
+    """
     if type(X) is dict:
-        cells = [cell for name, cell in X.items() if str(name) in wanted]
-        X = [X] if all(map(pd.api.types.is_scalar, cells)) else X
+        cells = {str(name): cell for name, cell in X.items() if str(name) in wanted}
+        long = [name for name, cell in cells.items() if not pd.api.types.is_scalar(cell)]
+        columns = [name for name in long if name not in lists or _holds_rows(cells[name])]
+        if len(long) < len(cells):
+            columns = [name for name in columns if name not in lists]
+        if columns and len(long) < len(cells):
+            raise ValueError(
+                f"{columns[0]!r} holds several values, where other columns hold one. Give one "
+                "value for each column, or a list of dicts for several rows."
+            )
+        X = X if columns else [X]
     if isinstance(X, list) and not X:
         raise ValueError("X has no rows to predict.")
     if not (isinstance(X, list) and all(isinstance(each, Mapping) for each in X)):
@@ -92,7 +107,13 @@ def records_as_frame(X: Any, wanted: list[str], as_objects: Collection[str] = ()
     )
 
 
+def _holds_rows(cell: Any) -> bool:
+    return not isinstance(cell, Mapping) and any(map(is_nested, cell))
+
+
 def _to_numpy(column: Any) -> Any:
+    if column.dtype.is_nested():
+        return pd.Series(column.to_list(), dtype=object)
     if column.dtype == nw.Categorical or column.dtype == nw.Enum:
         column = column.cast(nw.String)
     return column.to_numpy()

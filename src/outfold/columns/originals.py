@@ -10,7 +10,8 @@ from scipy import sparse
 
 from outfold.arrays import Array
 from outfold.columns.frames import as_frame, column_names, has_names
-from outfold.columns.kinds import count_levels, infer_kind, is_number_dtype
+from outfold.columns.kinds import infer_kind, is_number_dtype
+from outfold.columns.levels import count_levels
 
 _N_CHECK_ROWS = 8
 _FEWEST_TIMES_SEEN = 5  # a rarer word could name someone

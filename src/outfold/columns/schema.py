@@ -13,10 +13,15 @@ from scipy import sparse
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns import kinds
+from outfold.columns.formats import Reading
 from outfold.columns.frames import column_names, columns_at, find_columns
 from outfold.columns.identifiers import find_identifiers
+from outfold.columns.levels import Levels
 from outfold.columns.table import LARGEST, Calendar, Profile, Table
 from outfold.columns.text import SparseSummary, Terms
+from outfold.columns.typed_frames import parse_like
+from outfold.columns.words import LevelMatcher
+from outfold.notices import warn
 
 # Sparse input this narrow is simply made dense.
 _MOST_COLUMNS_TO_DENSIFY = 200
@@ -33,7 +38,7 @@ class Schema:
     offsets: Array  # taken off, with `factors`, where float32 would lose a column's variation
     factors: Array
     dates: dict[str, Array]  # the date parts that vary
-    categories: dict[str, kinds.Levels]
+    categories: dict[str, Levels]
     texts: dict[str, Terms]
     is_sparse: bool = False
     summary: SparseSummary | None = None
@@ -42,6 +47,7 @@ class Schema:
     are_named: bool = False
     raw_columns: list[str] | None = None  # for a candidate that takes the frame as it is
     is_precise: bool = False  # its tables hold their numbers in float64 too
+    reading: Reading = field(default_factory=lambda: Reading({}, []))  # how cells were written
 
     def kinds(self) -> dict[str, str]:
         found = dict.fromkeys(self.names, "number" if self.is_sparse else "ignored")
@@ -88,6 +94,19 @@ class Schema:
         """The columns that are read, in the order of their kinds."""
         return [*self.numbers, *self.dates, *self.categories, *self.texts]
 
+    @cached_property
+    def _typed(self) -> list[tuple[str, str]]:
+        return [(name, "number") for name in self.numbers] + [(n, "datetime") for n in self.dates]
+
+    @cached_property
+    def _matched_levels(self) -> list[tuple[Levels, LevelMatcher]]:
+        settings = self.reading.keep_case, self.reading.missing
+        return [(each, LevelMatcher(each.names, *settings)) for each in self.categories.values()]
+
+    @cached_property
+    def _numbers_for_missing(self) -> Array:
+        return np.asarray(pd.to_numeric(self.reading.missing, errors="coerce"), float)
+
     def encode(self, frame: Any, by_name: bool) -> Table:
         return self._as_table(*self._read(frame, by_name))
 
@@ -97,7 +116,10 @@ class Schema:
         try:
             numbers = kinds.cells_to_numbers([row[: len(self.numbers)] for row in rows])
             days = [np.array([*map(kinds.cell_to_days, next(columns))]) for _ in self.dates]
-            codes = [[*map(each.code, next(columns))] for each in self.categories.values()]
+            codes = [
+                [levels.code(cell, matcher) for cell in next(columns)]
+                for levels, matcher in self._matched_levels
+            ]
         except (TypeError, ValueError, OverflowError):
             return None
         matrix = np.array(codes, np.int32).reshape(-1, len(rows)).T
@@ -128,17 +150,24 @@ class Schema:
         if sparse.issparse(frame):
             frame = pd.DataFrame(frame.toarray(), copy=False)
         positions = find_columns(self.used, present)
+        notes: list[str] = []
+        frame = parse_like(
+            frame, dict(zip(positions, self._typed, strict=False)), self.reading, notes
+        )
+        warn(*notes)
         columns = iter(columns_at(frame, positions[len(self.numbers) :]))
         days = [kinds.to_days(next(columns)) for _ in self.dates]
         codes = np.empty((n_rows, len(self.categories)), np.int32)
-        for position, levels in enumerate(self.categories.values()):
-            codes[:, position] = levels.encode(next(columns))
+        for position, (levels, matcher) in enumerate(self._matched_levels):
+            codes[:, position] = levels.encode(next(columns), matcher)
         numbers = _number_block(frame, positions[: len(self.numbers)])
         return self._assemble(numbers, days, codes, list(columns))
 
     def _assemble(
         self, numbers: Array, days: list[Array], codes: Array, texts: list[pd.Series]
     ) -> tuple[Array, Array, Any]:
+        if self.reading.missing:
+            numbers = np.where(np.isin(numbers, self._numbers_for_missing), np.nan, numbers)
         numbers = self._rescale(numbers)
         if days:
             pairs = zip(days, self.dates.values(), strict=True)
@@ -164,11 +193,13 @@ def learn_schema(
     most_characters: float = math.inf,
     given: Mapping[str, str] | None = None,
     wants_precision: bool = False,
+    reading: Reading | None = None,
 ) -> tuple[Schema, Table]:
-    """The schema of a training frame, and that frame encoded. Text is cut to `most_characters`.
+    """The schema of a parsed training frame, and that frame encoded.
 
-    `given` holds kinds by name, in place of those that the columns suggest. With `wants_precision`,
-    a table that is not too large also keeps its numbers in float64.
+    Text is cut to `most_characters`. `given` holds kinds by name, in place of those that the
+    columns suggest. With `wants_precision`, a table that is not too large also keeps its numbers
+    in float64.
     """
     if sparse.issparse(frame) and frame.shape[1] <= _MOST_COLUMNS_TO_DENSIFY:
         frame = pd.DataFrame(frame.toarray(), copy=False)
@@ -178,6 +209,7 @@ def learn_schema(
     else:
         schema = _describe(frame, most_characters, given or {})
         schema.is_precise = wants_precision and frame.size <= _MOST_PRECISE_CELLS
+    schema.reading = reading or Reading({}, schema.names)
     numbers, codes, block = schema._read(frame, by_name=False)
     if block is not None:
         schema.summary = SparseSummary.of(block)
@@ -218,7 +250,7 @@ def _describe(frame: pd.DataFrame, most_characters: float, given: Mapping[str, s
         if terms := Terms.of(columns[position], most_characters / len(by_kind["text"])):
             texts[names[position]] = terms
     for position in by_kind["category"]:
-        levels = kinds.Levels.of(columns[position])
+        levels = Levels.of(columns[position])
         if levels.n_repeated and levels.n_codes > 1:
             categories[names[position]] = levels
         elif levels.single_share and len(frame) > 1:

@@ -16,10 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 from outfold.arrays import Array
 from outfold.assessment.conformal import Conformal
 from outfold.assessment.estimate import CrossFit, Estimate, cross_fit, estimate_score
+from outfold.columns.formats import ATTRIBUTE, Reading
 from outfold.combiners.decision import learn_tilt, needs_tilt, tilted
 from outfold.combiners.meta_learner import MetaModel, fit_meta_learner
 from outfold.combiners.pool import Combiner, Pool
-from outfold.files.formats import ATTRIBUTE, Reading
 from outfold.learners.estimator import EstimatorLearner
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold

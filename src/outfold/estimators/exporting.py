@@ -1,6 +1,5 @@
 """Writing folds, out-of-fold predictions and test predictions, with row ids, for other tools."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -17,6 +16,7 @@ from outfold.estimators.assessed import Assessed
 from outfold.figures import near_match
 from outfold.files.writing import describe_escapes, prediction_frame, write_table
 from outfold.folds import Fold
+from outfold.notices import warn
 from outfold.oof import OutOfFold
 
 _NO_NAME_FOR_IDS = (None, "", "fold", "prediction", "weight", "group")
@@ -101,7 +101,7 @@ class Exporting(Assessed):
         paths = list(map(path_of, frames))
         written = map(write_table, ([each] for each in frames.values()), paths)
         if escaped := list(dict.fromkeys(chain.from_iterable(written))):
-            warnings.warn(f"{describe_escapes(escaped)}. Parquet needs none.", stacklevel=2)
+            warn(f"{describe_escapes(escaped)}. Parquet needs none.")
         return paths
 
     def _exported_names(self, table: OutOfFold, names: Sequence[str] | None) -> list[str]:

@@ -1,6 +1,5 @@
 """Reading a model file back into an estimator."""
 
-import warnings
 from collections.abc import Iterable
 from functools import partial
 from os import PathLike
@@ -18,6 +17,7 @@ from outfold.estimators.stored import MODEL_FILE, STORED_TYPES, Stored
 from outfold.extras import installed_version
 from outfold.files.objects import EstimatorError, UntrustedError
 from outfold.files.plain import PlainReader
+from outfold.notices import warn
 
 _KINDS: dict[str, type[Saved]] = {
     kind.__name__: kind
@@ -66,7 +66,7 @@ def _changes(libraries: dict[str, str]) -> str:
 
 def _check_answers(model: Saved, stored: Stored, name: str, changes: str) -> None:
     if not stored.answers:
-        warnings.warn(f"{name} has no check rows to test it on. {changes}", stacklevel=3)
+        warn(f"{name} has no check rows to test it on. {changes}")
         return
     assert stored.check_rows is not None
     advice = f"{changes} Install those versions, or fit the model again."

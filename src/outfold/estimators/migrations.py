@@ -4,7 +4,12 @@ from typing import Any
 
 # By format version and type: the fields that it added, with the values that earlier files imply.
 _ADDED: dict[int, dict[str, dict[str, Any]]] = {
-    2: {"Schema": {"is_precise": False}, "DenseInputs": {"bounds": None}, "Link": {"shift": 0.05}},
+    2: {
+        "Schema": {"is_precise": False},
+        "DenseInputs": {"bounds": None},
+        "Link": {"shift": 0.05},
+        "Format": {"had_unreadable": True, "plain_only": True},
+    },
 }
 
 
@@ -13,4 +18,7 @@ def migrated(version: int, type_name: str, fields: dict[str, Any]) -> dict[str, 
     for later in sorted(_ADDED):
         if later > version:
             fields = fields | _ADDED[later].get(type_name, {})
+    if version < 2 and type_name == "Stored" and hasattr(fields["members"], "schema"):
+        schema = fields["members"].schema
+        schema.reading = fields["reading"] or schema.reading
     return fields

@@ -11,8 +11,9 @@ from outfold.assessment.explanation import Dependence, Explanation
 from outfold.assessment.verdict import Gain, Verdict
 from outfold.columns.copies import Fingerprints
 from outfold.columns.dense import DenseInputs
+from outfold.columns.formats import Format, Reading
 from outfold.columns.generated import TreeInputs
-from outfold.columns.kinds import Levels
+from outfold.columns.levels import Levels
 from outfold.columns.linear_inputs import LinearInputs
 from outfold.columns.originals import CheckRows, Originals
 from outfold.columns.schema import Schema
@@ -23,7 +24,6 @@ from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Combiner, Pool
 from outfold.estimators.base import Board
 from outfold.files.archive import ArchiveFormat
-from outfold.files.formats import Format, Reading
 from outfold.learners.boosting import BoostingModel
 from outfold.learners.catboost_trees import CatBoostModel
 from outfold.learners.classic import ClassicModel

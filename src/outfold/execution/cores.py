@@ -17,7 +17,7 @@ def count_cores(n_jobs: int | None) -> int:
     if n_jobs is None:
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be a whole number other than 0, or None, not {n_jobs!r}.")
+        raise ValueError(f"`n_jobs` must be a whole number other than 0, or None, not {n_jobs!r}.")
     available = int(loky.cpu_count())  # respects affinity masks and container quotas
     share = os.environ.get("OMP_NUM_THREADS", "")
     if multiprocessing.parent_process() is not None and share.isdigit():

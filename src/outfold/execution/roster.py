@@ -3,7 +3,6 @@
 import math
 import threading
 import time
-import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import distributed
 
 from outfold.execution import on_cluster
+from outfold.notices import warn
 
 _SECONDS_BETWEEN_CALLS = 0.5
 _SECONDS_TO_CONNECT = 10
@@ -106,7 +106,7 @@ class Roster:
         if address not in self._refused:
             self._refused.add(address)
             self.slots.pop(address, None)
-            warnings.warn(f"{reason} It gets no work.", stacklevel=2)
+            warn(f"{reason} It gets no work.")
 
 
 def in_background(call: Callable[[], Any]) -> Future[Any]:

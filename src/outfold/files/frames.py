@@ -1,16 +1,18 @@
 """From a file's cells to a frame: the steps that a first and a later file share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from outfold.arrays import Array
+from outfold.columns.cells import Cells, as_text
+from outfold.columns.parser import Parser
 from outfold.figures import near_match
-from outfold.files.formats import match_names, tidy_name
-from outfold.files.numbers import Numbers
+from outfold.files.names import match_names, tidy_name
 from outfold.files.opening import Opened
-from outfold.files.typist import Typist
 
 
 def find_name(
@@ -29,7 +31,7 @@ def find_name(
     )
     if opened is not None and not opened.has_header:
         hint = f". It seems to have no header, so give a position from 1 to {len(names)}"
-        hint += ", or pass --header"
+        hint += ", or pass `header=True`"
     elif opened is not None and len(names) == 1:
         hint = f". It was read as one column, {names[0][:60]!r}, so {opened.cure}"
     raise ValueError(f"{where if opened is None else opened.name} has no column {wanted!r}{hint}.")
@@ -40,40 +42,47 @@ def without_empty_columns(table: pa.Table, has_header: bool) -> pa.Table:
     empty = []
     for at, name in reversed(list(enumerate(table.column_names))):
         is_unnamed = not has_header or name == f"column {at + 1}"
-        if is_unnamed and _is_blank(table.column(at)):
+        if is_unnamed and not is_filled(table.column(at)).any():
             empty.append(at)
         elif not has_header:
             break
     return table.select(sorted(set(range(table.num_columns)) - set(empty)))
 
 
-def _is_blank(column: pa.ChunkedArray) -> bool:
-    was_cast = pa.types.is_null(column.type)
-    return not was_cast and pc.all(pc.equal(pc.utf8_trim_whitespace(column), "")).as_py()
+def is_filled(column: pa.ChunkedArray) -> Array:
+    return np.asarray(pc.not_equal(pc.utf8_trim_whitespace(column), ""))
+
+
+def is_string(column: pa.ChunkedArray) -> bool:
+    held = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return bool(pa.types.is_string(held) or pa.types.is_large_string(held))
 
 
 def needs_parsing(column: pa.ChunkedArray, kind: str | None) -> bool:
-    is_string = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-    return is_string and kind in ("number", "datetime")
+    """For a column of a typed file, which is wanted as this kind."""
+    return is_string(column) and kind in ("number", "datetime")
 
 
 def typed_frame(
     table: pa.Table,
     is_text: Mapping[str, bool],
-    typist: Typist,
+    parser: Parser,
     target: str | None,
-    cast: Mapping[str, Numbers],
+    missing: Sequence[str],
 ) -> pd.DataFrame:
-    texts = {name: table[name] for name in is_text if is_text[name]}
-    texts = {name: c if name in cast else _as_text(c) for name, c in texts.items()}
-    columns = typist.type(texts, target, cast)
-    columns |= dict(
-        to_pandas(table.select([name for name in is_text if name not in texts])).items()
+    texts = [name for name in is_text if is_text[name]]
+    cells = [Cells(name, _as_text(table[name]), missing) for name in texts]
+    columns = dict(zip(texts, parser.parse(cells, target), strict=True))
+    if others := [name for name in is_text if not is_text[name]]:
+        columns |= dict(to_pandas(table.select(others)).items())
+    return pd.DataFrame(
+        {name: columns[name] for name in is_text}, index=range(len(table)), copy=False
     )
-    return pd.DataFrame({name: columns[name] for name in is_text}, copy=False)
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_nested(column.type):
+        return pa.chunked_array([[*map(as_text, column.to_pylist())]], pa.string())
     is_text = column.type == pa.string() and not column.null_count
     return column if is_text else column.cast(pa.string()).fill_null("")
 

@@ -8,7 +8,7 @@ _MOST_WHOLE_NUMBER_CLASSES = 10
 def is_classification(y: pd.Series, task: str | None) -> bool:
     if y.dtype.kind == "M":
         raise ValueError(
-            f"The target {y.name!r} holds dates. Name it with --category to predict them."
+            f"The target {y.name!r} holds dates. Name it with `category` to predict them."
         )
     is_number, n_distinct = y.dtype.kind in "iuf", y.nunique()
     if task is not None:
@@ -19,7 +19,7 @@ def is_classification(y: pd.Series, task: str | None) -> bool:
     if n_distinct > max(2 * _MOST_WHOLE_NUMBER_CLASSES, len(y) / 2):
         raise ValueError(
             f"The target {y.name!r} has {n_distinct:,} different values in {len(y):,} rows, such "
-            f"as {str(y.iloc[0])[:40]!r}, and they are not numbers. Check --target, or pass --task."
+            f"as {str(y.iloc[0])[:40]!r}, and they are not numbers. Check `target`, or pass `task`."
         )
     return True
 

@@ -1,6 +1,6 @@
 """Reading a later file as a model's training file was read."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,19 +8,21 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from outfold.columns.formats import Options, Reading
 from outfold.columns.frames import find_columns
-from outfold.files.formats import Format, Options, Reading, match_names
+from outfold.columns.parser import Parser
 from outfold.files.frames import (
     find_name,
+    is_string,
     needs_parsing,
     to_pandas,
     typed_frame,
     with_target,
     without_empty_columns,
 )
+from outfold.files.names import match_names
 from outfold.files.opening import Clues, Opened, open_table
 from outfold.files.sources import open_source
-from outfold.files.typist import Typist
 
 _MOST_WORDS_AS_CLUES = 300
 
@@ -35,11 +37,12 @@ class Expected:
     are_named: bool
     reading: Reading | None
     for_scoring: dict[str, str] = field(default_factory=dict)  # kinds of columns that it may have
+    lists_all_of: Collection[str] = ()  # the columns whose `levels` are all that training had
 
     @property
     def labels(self) -> dict[str, Any]:
         """The classes by their text, unless they are numbers."""
-        return {str(each): each for each in self.classes or () if isinstance(each, str | bool)}
+        return {str(each): each for each in self.classes or () if type(each) not in (int, float)}
 
 
 def read_later(
@@ -51,13 +54,14 @@ def read_later(
     options = replace(options, missing=missing, keep_case=options.keep_case or reading.keep_case)
     words = [word for each in expected.levels.values() for word in each[:_MOST_WORDS_AS_CLUES]]
     expects_header = reading.has_header and expected.are_named
-    clues = Clues([*expected.kinds, *filter(None, [target])], words, expects_header, is_later=True)
+    names = [*expected.kinds, *filter(None, [target])]
+    clues = Clues(names, words, expects_header, True, reading.encoding)
     kinds = {name: kind for name, kind in expected.kinds.items() if kind != "ignored"}
 
     with open_source(path) as source, open_table(source, options, clues, notes) as opened:
-        typist = None
+        parser = None
         for batch in filter(len, opened.batches):
-            if typist is None:
+            if parser is None:
                 names = _later_names(opened, batch, list(kinds), reading, clues, options.header)
                 levels = expected.levels
                 if target is not None:
@@ -67,18 +71,20 @@ def read_later(
                     }
                     kinds[target] = "category" if expected.labels else "number"
                     levels = levels | {target: list(expected.labels)}
-                typist = Typist(options, opened, _for_kinds(reading, kinds), levels, notes)
+                known, complete = reading.for_kinds(kinds), expected.lists_all_of
+                parser = Parser(options, notes, known, opened.separator, levels, complete)
             raw = batch.rename_columns(names)
             is_text = {
                 name: not opened.is_typed
                 or needs_parsing(raw[name], kind)
-                or reading.formats.get(name) == Format("category")
+                or (name in reading.formats and reading.formats[name].kind == "category")
+                or (name in expected.lists_all_of and is_string(raw[name]))
                 for name, kind in kinds.items()
             }
-            yield typed_frame(raw, is_text, typist, target, {}), raw
-        if typist is None:
+            yield typed_frame(raw, is_text, parser, target, missing), raw
+        if parser is None:
             raise ValueError(f"{opened.name} has no rows below its header.")
-        typist.finish()
+        parser.finish()
 
 
 def read_whole(
@@ -101,25 +107,9 @@ def read_whole(
         return frame
     target, labels = frame.columns[-1], expected.labels
     frame = with_target(frame, target, len(frame), notes)
-    if True in labels.values():
+    if any(type(each) is not str for each in labels.values()):
         frame[target] = frame[target].astype(object).map(lambda text: labels.get(text, text))
     return frame
-
-
-def _for_kinds(reading: Reading, kinds: dict[str, str]) -> Reading:
-    """With a format for each of these columns: as remembered, or else a plain one."""
-    formats = {name: Format(kind) for name, kind in kinds.items()}
-    formats |= {
-        name: each
-        for name, each in reading.formats.items()
-        if _may_be_read_so(kinds.get(name), each)
-    }
-    return replace(reading, formats=formats)
-
-
-def _may_be_read_so(kind: str | None, remembered: Format) -> bool:
-    """Numbers can be a model's categories. Other changes of kind were made after the reading."""
-    return kind == remembered.kind or (kind, remembered.kind) == ("category", "number")
 
 
 def _later_names(
@@ -137,7 +127,7 @@ def _later_names(
         if not opened.has_header:
             raise ValueError(
                 f"{opened.name} has no header that names the model's columns. If they are in the "
-                "order of training, pass --no-header."
+                "order of training, pass `header=False`."
             )
         ours = {theirs: name for name, theirs in found.items()}
         names = [ours.get(name, name) for name in opened.names]

@@ -12,7 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from outfold.arrays import Array
-from outfold.files.formats import MISSING, loose_name, tidy_name
+from outfold.columns.formats import MISSING
+from outfold.columns.units import is_unit
+from outfold.files.names import loose_name, tidy_name
 
 HEAD_ROWS = 200
 _MOST_ROWS_ABOVE = 50
@@ -21,6 +23,9 @@ _TOTAL = re.compile(
     r"\W*((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|suma|итого|合计|合計)\W*", re.I
 )
 _NOTE = re.compile(r"(sources?|notes?|exported|generated|quelle|fuente)\b.*:|[©*#]", re.I)
+_NO_VALUE = {*MISSING, "unknown", "unk", "tbd", "other", "not known", "not available"}
+_UNIT_SIGN = re.compile(r"[\[(%°$€£/²³#]|^-$")
+_TITLE = re.compile(r"\d+ [^\W\d]{5}")  # such as "2021 results"
 _POSITION = re.compile(r"-?\d+|last")
 _MOST_ROWS_BELOW = 20
 _FIRST_VISIBLE = pa.scalar("!")
@@ -36,6 +41,7 @@ class Layout:
 def find_layout(
     rows: list[list[str]],
     known: Collection[str],
+    levels: Collection[str],
     has_header: bool | None,
     expects_header: bool,
     notes: list[str],
@@ -48,7 +54,7 @@ def find_layout(
         if has_header is False
         else head.find_header({*map(loose_name, known)}, has_header, expects_header)
     )
-    start = head.first_full if at is None else at + 1
+    start = head.first_record(set(levels)) if at is None else at + 1
     if above := [row for row in rows[: start - (at is not None)] if any(row)]:
         notes.append(
             f"Skipped {_count(len(above))} above the table, starting {_start_of(above[0])!r}."
@@ -80,7 +86,7 @@ class _Head:
     def _fits(self, at: int) -> Counter[bool]:
         """In columns of numbers or dates, how many of this row's cells are such, and are not."""
         cells = (self._rows[at][column] for column in self._typed)
-        return Counter(bool(_LOOKS_TYPED.match(c)) for c in cells if c.lower() not in MISSING)
+        return Counter(bool(_LOOKS_TYPED.match(c)) for c in cells if c.lower() not in _NO_VALUE)
 
     def _recurring(self, at: int) -> list[bool]:
         """For each word of this row, whether a later row has it too."""
@@ -110,6 +116,18 @@ class _Head:
         is_likely = is_expected and self._looks_like_names(self.first_full)
         return self.first_full if has_header or is_likely else None
 
+    def first_record(self, levels: set[str]) -> int:
+        """Where there is no header. A half-blank row above the full ones may be one, or a title."""
+        start = self.first_full
+        for at in filter(self._filled.__getitem__, reversed(range(start))):
+            cells, fits = set(self._rows[at]) - {""}, self._fits(at)
+            is_typed = fits[True] and not any(map(_TITLE.match, cells))
+            is_known = any(self._recurring(at)) or cells & levels
+            if fits[False] or not (is_typed or is_known or {*map(str.lower, cells)} <= _NO_VALUE):
+                break
+            start = at
+        return start
+
     def _looks_like_names(self, at: int) -> bool:
         fits, recurring = self._fits(at), self._recurring(at)
         numbers = [cell for cell in self._rows[at] if cell.isdecimal()]
@@ -123,13 +141,16 @@ class _Head:
             return False
         fits, recurring = self._fits(at), self._recurring(at)
         are_dashes = not recurring and set(self._rows[at]) - {""} == {"-"}
-        return are_dashes or (
-            not fits[True] and not any(recurring) and fits[False] > bool(recurring)
-        )
+        if are_dashes or fits[True] or any(recurring) or fits[False] <= bool(recurring):
+            return are_dashes
+        # A record may have a word in place of a number too, but seldom several different ones.
+        words = {self._rows[at][column].lower() for column in self._typed} - _NO_VALUE
+        are_many = len(words) > 1 and 2 * fits[False] > len(self._typed)
+        return are_many or any(is_unit(word) or _UNIT_SIGN.search(word) for word in words)
 
 
 def _are_typed(cells: Sequence[str]) -> bool:
-    values = [cell for cell in cells if cell.lower() not in MISSING]
+    values = [cell for cell in cells if cell.lower() not in _NO_VALUE]
     return sum(bool(_LOOKS_TYPED.match(cell)) for cell in values) > 0.8 * len(values)
 
 
@@ -149,11 +170,18 @@ def _distinct_names(header: list[str], notes: list[str]) -> list[str]:
 
 
 def records_only(
-    tables: Iterator[pa.Table], layout: Layout, notes: list[str], notes_gaps: bool
+    tables: Iterator[pa.Table],
+    layout: Layout,
+    skipped: set[int],
+    notes: list[str],
+    notes_gaps: bool,
 ) -> Iterator[pa.Table]:
-    """Without the rows above the table, blank rows, repeated headers, and totals or notes below."""
+    """Without the rows above the table, blank rows, repeated headers, and totals or notes below.
+
+    The positions of headings, totals and notes are added to `skipped`.
+    """
     table, skip, others = next(tables), layout.start, []
-    n_gaps = 0
+    n_gaps, position = 0, layout.start
     for following in chain(tables, [None]):
         table, skip = table.slice(min(skip, len(table))), max(skip - len(table), 0)
         is_blank = _rows_equal(table, [""] * table.num_columns)
@@ -161,6 +189,8 @@ def records_only(
         if following is None:
             is_other |= _footer(table, is_blank)
         others += [_row(table, at) for at in np.flatnonzero(is_other)]
+        skipped.update((position + np.flatnonzero(is_other)).tolist())
+        position += len(table)
         is_at_end = np.logical_and.accumulate((is_blank | is_other)[::-1])[::-1]
         is_gap = is_blank & ~(is_at_end & (following is None))
         if table.num_columns == 1:  # there, a blank line between records is a missing cell
@@ -185,7 +215,7 @@ def _rows_equal(table: pa.Table, cells: Sequence[str]) -> Array:
     for column, cell in zip(table.itercolumns(), cells, strict=True):
         if not len(rows):
             break
-        rows = rows[pc.equal(_trimmed(column.take(rows)), cell).to_numpy()]
+        rows = rows[pc.equal(pc.utf8_trim_whitespace(column.take(rows)), cell).to_numpy()]
     found = np.zeros(len(table), dtype=bool)
     found[rows] = True
     return found
@@ -223,12 +253,7 @@ def _footer(table: pa.Table, is_blank: Array) -> Array:
 
 
 def _occurs_once(cell: str, column: pa.ChunkedArray) -> bool:
-    return bool(pc.sum(pc.equal(_trimmed(column), cell)).as_py() == 1)
-
-
-def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    is_text = column.type == pa.string()
-    return pc.utf8_trim_whitespace(column if is_text else column.cast(pa.string()).fill_null(""))
+    return bool(pc.sum(pc.equal(pc.utf8_trim_whitespace(column), cell)).as_py() == 1)
 
 
 def _is_lone_cell(row: list[str]) -> bool:
@@ -236,8 +261,7 @@ def _is_lone_cell(row: list[str]) -> bool:
 
 
 def _row(table: pa.Table, at: Any) -> list[str]:
-    cells = (column[int(at)].as_py() for column in table.columns)
-    return ["" if cell is None else str(cell).strip() for cell in cells]
+    return [column[int(at)].as_py().strip() for column in table.columns]
 
 
 def _start_of(row: list[str]) -> str:

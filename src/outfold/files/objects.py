@@ -52,7 +52,7 @@ def from_bytes(content: bytes, trusted: Iterable[str]) -> Any:
     if unknown := sorted(set(needed) - ALLOWED - set(trusted)):
         raise UntrustedError(
             f"The model holds types that are not on the allow-list: {', '.join(unknown)}. If you "
-            f"trust its maker, load it with trusted={unknown!r}, or --trust for each."
+            f"trust its maker, load it with `trusted={unknown!r}`."
         )
     try:
         # The check rows say whether another version matters.

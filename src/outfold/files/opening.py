@@ -1,19 +1,20 @@
 """Any table file as named batches of cells."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 
 import pyarrow as pa
 
-from outfold.files.decoding import lines_in_blocks
+from outfold.columns.formats import Options
+from outfold.files.decoding import find_encoding, lines_in_blocks, open_text
 from outfold.files.delimited import Delimited
-from outfold.files.formats import Options
 from outfold.files.layout import HEAD_ROWS, find_layout, records_only
-from outfold.files.records import is_json, read_json, read_sheet
+from outfold.files.records import is_json, read_json
 from outfold.files.sources import Source, check_unpacked, check_width
+from outfold.files.workbooks import read_sheet
 
 _CELLS_AT_ONCE = 1_000_000
 
@@ -28,12 +29,13 @@ class Opened:
     has_header: bool = True
     separator: str | None = None  # None where numbers are stored as such, and so have a point
     is_typed: bool = False
-    floats: set[int] = field(default_factory=set)  # see `Delimited`
+    encoding: str | None = None
+    skipped: set[int] = field(default_factory=set)  # the positions of rows that are no records
 
     @property
     def cure(self) -> str:
         """For a file that was read as one column."""
-        return "name another --sheet" if self.separator is None else "name its --separator"
+        return "name another `sheet`" if self.separator is None else "name its `separator`"
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Clues:
     words: Collection[str] = ()
     expects_header: bool = True
     is_later: bool = False  # then its rows may be matched to predictions by their order
+    encoding: str | None = None
 
 
 @contextmanager
@@ -52,33 +55,42 @@ def open_table(
 ) -> Iterator[Opened]:
     try:
         if options.sheet is not None and source.kind != "workbook":
-            raise ValueError(f"{source.name} is not a workbook, so it has no --sheet.")
+            raise ValueError(f"{source.name} is not a workbook, so it has no `sheet`.")
         if source.kind == "parquet":
             yield _open_parquet(source)
         elif source.kind == "workbook":
             yield _lay_out(source, read_sheet(source, options.sheet, notes), options, clues, notes)
         else:
-            yield _open_text(source, options, clues, notes)
+            with ExitStack() as stack:
+                yield _open_text(source, options, clues, notes, stack)
     except UnicodeError as error:
         raise ValueError(
-            f"{source.name} cannot be decoded: {error}. Name its --encoding."
+            f"{source.name} cannot be decoded: {error}. Name its `encoding`."
         ) from error
 
 
-def _open_text(source: Source, options: Options, clues: Clues, notes: list[str]) -> Opened:
-    words = [word for word in (*clues.names, *clues.words) if not word.isascii()]
-    read = partial(lines_in_blocks, source, options.encoding, words)
+def _open_text(
+    source: Source, options: Options, clues: Clues, notes: list[str], stack: ExitStack
+) -> Opened:
+    encoding = options.encoding or find_encoding(source, clues.encoding)
+    read = partial(lines_in_blocks, stack.enter_context(open_text(source, encoding)))
     blocks = read()
-    head = next(blocks, b"").decode()
+    head = next(blocks, "")
     if is_json(head):
         batches = read_json(source.name, read)
         first = next(batches)
         names = [column[0].as_py() for column in first.columns]
-        return Opened(source.name, names, chain([first.slice(1)], batches))
+        return Opened(source.name, names, chain([first.slice(1)], batches), encoding=encoding)
     delimited = Delimited(source.name, head, blocks, options, notes)
-    opened = _lay_out(source, iter(delimited), options, clues, notes)
-    opened.separator, opened.floats = delimited.dialect.separator, delimited.floats
-    return opened
+    tables = stack.enter_context(closing(delimited.tables()))
+    opened = _lay_out(source, tables, options, clues, notes)
+
+    def records() -> Iterator[pa.Table]:
+        yield from opened.batches
+        delimited.note_odd_rows(opened.skipped)
+
+    separator = delimited.dialect.separator
+    return replace(opened, batches=records(), separator=separator, encoding=encoding)
 
 
 def _lay_out(
@@ -89,9 +101,12 @@ def _lay_out(
     rows = [list(row) for row in zip(*(column.to_pylist() for column in head.columns), strict=True)]
     if not any(cell.strip() for row in rows for cell in row):
         raise ValueError(f"{source.name} has no table in its first {len(rows)} rows.")
-    layout = find_layout(rows, clues.names, options.header, clues.expects_header, notes)
-    records = records_only(chain([first], batches), layout, notes, clues.is_later)
-    return Opened(source.name, layout.names, records, layout.header is not None)
+    layout = find_layout(
+        rows, clues.names, clues.words, options.header, clues.expects_header, notes
+    )
+    skipped = set(range(layout.start))
+    records = records_only(chain([first], batches), layout, skipped, notes, clues.is_later)
+    return Opened(source.name, layout.names, records, layout.header is not None, skipped=skipped)
 
 
 def _open_parquet(source: Source) -> Opened:

@@ -1,17 +1,28 @@
 """Fitted state as plain data: JSON values, and the bytes of the arrays that they point to."""
 
+import datetime
 import hashlib
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from outfold.arrays import Array
 from outfold.files import objects
 
 _LONGEST_TEXT_IN_JSON = 2000
+# Labels of classes that are stored as text: by tag, their type and what reads them back.
+_LABELS: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "decimal": (Decimal, Decimal),
+    "timestamp": (datetime.datetime, pd.Timestamp),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+    "timedelta": (datetime.timedelta, pd.Timedelta),
+}
 
 
 class PlainWriter:
@@ -40,6 +51,11 @@ class PlainWriter:
             # Every item's first byte, then every second, which packs much better.
             planes = np.frombuffer(value.tobytes(), np.uint8).reshape(-1, value.itemsize).T
             return {"array": [value.dtype.str, value.shape, self._bytes(planes.tobytes())[0]]}
+        if isinstance(value, pd.Interval):
+            return {"interval": self.write([value.left, value.right, value.closed])}
+        for tag, (kind, _) in _LABELS.items():
+            if isinstance(value, kind):
+                return {tag: str(value)}
         if hasattr(value, "get_params"):
             content, packages = objects.to_bytes(value)
             self.packages |= packages
@@ -88,6 +104,10 @@ class PlainReader:
             return objects.from_bytes(bytes(self._bytes(*content)), self._trusted)
         if kind == "objects":
             return np.array(self.read(content), dtype=object)
+        if kind == "interval":
+            return pd.Interval(*self.read(content))
+        if kind in _LABELS:
+            return _LABELS[kind][1](content)
         state = {key: self.read(item) for key, item in content.items()}
         if kind == "dict":
             return state

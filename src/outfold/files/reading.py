@@ -1,6 +1,5 @@
 """Reading a table from a file: afresh, or as a model's training file was read."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -8,21 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
+from outfold.columns.formats import ATTRIBUTE, Options, Reading
 from outfold.columns.frames import find_columns
-from outfold.files.formats import ATTRIBUTE, Options, Reading, match_names
+from outfold.columns.parser import Parser
 from outfold.files.frames import (
     find_name,
+    is_filled,
     needs_parsing,
     typed_frame,
     with_target,
     without_empty_columns,
 )
-from outfold.files.gathering import NotPlainAfterAll, gather, where_filled
 from outfold.files.later import read_whole
 from outfold.files.opening import Clues, open_table
-from outfold.files.sources import Source, open_source
-from outfold.files.typist import Typist
+from outfold.files.sources import open_source
+from outfold.notices import warn
 
 
 def read_table(
@@ -86,59 +87,41 @@ def read_table(
         frame = read_first(Path(path), options, target, notes)
     else:
         frame = read_whole(Path(path), options, like._expected(), target, notes, with_others=True)
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
+    warn(*notes)
     return frame
 
 
 def read_first(path: Path, options: Options, target: str | None, notes: list[str]) -> pd.DataFrame:
     """The whole table, with its `Reading` as an attribute."""
-    with open_source(path) as source:
-        try:
-            return _read(source, options, target, notes, casts_early=True)
-        except NotPlainAfterAll:
-            notes.clear()
-            return _read(source, options, target, notes, casts_early=False)
-
-
-def _read(
-    source: Source, options: Options, target: str | None, notes: list[str], casts_early: bool
-) -> pd.DataFrame:
     clues = Clues([*options.kinds, *filter(None, [target])])
-    with open_table(source, options, clues, notes) as opened:
+    with open_source(path) as source, open_table(source, options, clues, notes) as opened:
         find_columns(opened.names, opened.names)
-        not_numbers = [name for name in clues.names if options.kinds.get(name) != "number"]
-        may_cast = set(opened.names) - set(match_names(not_numbers, opened.names).values())
-        table, cast = gather(
-            opened,
-            may_cast if casts_early and not opened.is_typed else set(),
-            options.missing,
-        )
+        table = pa.concat_tables(batch.rename_columns(opened.names) for batch in opened.batches)
     if not len(table):
         raise ValueError(f"{opened.name} has no rows below its header.")
     table = table if opened.is_typed else without_empty_columns(table, opened.has_header)
     names, n_rows = table.column_names, len(table)
     kinds = {find_name(name, names, opened): kind for name, kind in options.kinds.items()}
     target = None if target is None else find_name(target, names, opened)
-    if any(kinds.get(name, "number") != "number" for name in cast):  # it was named by position
-        raise NotPlainAfterAll
-    if target is not None and not opened.is_typed:  # so that broken rows do not spoil the typing
-        table, cast = where_filled(table, cast, target)
+    # Rows without a target go first, so that broken ones do not spoil the typing.
+    if target is not None and not opened.is_typed and not (kept := is_filled(table[target])).all():
+        table = table.filter(kept)
 
-    typist = Typist(replace(options, kinds=kinds), opened, Reading({}, []), {}, notes)
+    parser = Parser(replace(options, kinds=kinds), notes, separator=opened.separator)
     is_text = {
         name: not opened.is_typed or needs_parsing(table[name], kinds.get(name)) for name in names
     }
-    frame = typed_frame(table, is_text, typist, target, cast)
-    typist.finish()
+    frame = typed_frame(table, is_text, parser, target, options.missing)
+    parser.finish()
     reading = Reading(
-        typist.formats,
+        parser.formats,
         names,
         target,
         opened.has_header,
         opened.separator,
         [*options.missing],
         options.keep_case,
+        opened.encoding,
     )
     frame.attrs[ATTRIBUTE] = reading.to_text()
     return frame if target is None else with_target(frame, target, n_rows, notes)

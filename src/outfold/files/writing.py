@@ -1,7 +1,9 @@
-"""Writing predictions, batch by batch, as CSV or Parquet."""
+"""Writing predictions, batch by batch, as CSV, Parquet or a workbook."""
 
+import math
 import re
 from collections.abc import Iterable
+from numbers import Real
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -9,10 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from outfold.arrays import Array
+from outfold.columns.cells import as_text
 from outfold.figures import some_of
 from outfold.files.atomic import replacing
 
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".json", ".jsonl", ".gz", ".zip")
+_OTHER_FORMATS = (".xls", ".ods", ".tsv", ".json", ".jsonl", ".gz", ".zip")
+_MOST_SHEET_ROWS, _MOST_SHEET_COLUMNS, _LONGEST_SHEET_TEXT = 2**20, 2**14, 2**15 - 1
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 _HARMLESS = re.compile(r"[-+=@]|[-+](\d[\d.,]*|\.\d+)([eE][-+]?\d+)?%?")
 
@@ -31,7 +35,9 @@ def prediction_frame(
 
 def check_format(path: Path) -> None:
     if path.suffix.lower() in _OTHER_FORMATS:
-        raise ValueError(f"Predictions are not written as {path.suffix}. Use .csv or .parquet.")
+        raise ValueError(
+            f"Predictions are not written as {path.suffix}. Use .csv, .parquet or .xlsx."
+        )
 
 
 def write_table(batches: Iterable[pd.DataFrame], path: Path, exact: bool = False) -> list[str]:
@@ -39,6 +45,9 @@ def write_table(batches: Iterable[pd.DataFrame], path: Path, exact: bool = False
     with replacing(path) as scratch:
         if path.suffix.lower() in (".parquet", ".pq"):
             _write_parquet(batches, scratch)
+            return []
+        if path.suffix.lower() == ".xlsx":
+            _write_workbook(batches, scratch)
             return []
         with open(scratch, "w", encoding="utf-8", newline="") as text:
             return write_csv(batches, text, exact)
@@ -87,6 +96,41 @@ def describe_escapes(escaped: list[str]) -> str:
     return (
         f"Put an apostrophe before {some_of([repr(text[:40]) for text in escaped])} to keep it text"
     )
+
+
+def _write_workbook(batches: Iterable[pd.DataFrame], path: Path) -> None:
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path, {"constant_memory": True}) as workbook:
+        sheet, n_rows = workbook.add_worksheet(), 0
+        for frame in batches:
+            rows = [*([] if n_rows else [frame.columns]), *frame.astype(object).to_numpy()]
+            if n_rows + len(rows) > _MOST_SHEET_ROWS or frame.shape[1] > _MOST_SHEET_COLUMNS:
+                raise ValueError(
+                    f"A sheet holds at most {_MOST_SHEET_ROWS:,} rows and {_MOST_SHEET_COLUMNS:,} "
+                    "columns. Write .csv or .parquet."
+                )
+            for number, row in enumerate(rows, n_rows):
+                for column, cell in enumerate(row):
+                    _write_cell(sheet, number, column, cell)
+            n_rows += len(rows)
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> None:
+    """By its type, so that text never becomes a formula, a link or a number."""
+    if isinstance(cell, bool):
+        sheet.write_boolean(row, column, cell)
+    elif isinstance(cell, Real) and abs(cell) < (1e15 if isinstance(cell, int) else math.inf):
+        sheet.write_number(row, column, cell)
+    elif (
+        len(text := "" if cell is pd.NA or cell is pd.NaT else as_text(cell)) > _LONGEST_SHEET_TEXT
+    ):
+        raise ValueError(
+            f"A sheet's cell holds at most {_LONGEST_SHEET_TEXT:,} characters, and row {row + 1:,} "
+            "has more. Write .csv or .parquet."
+        )
+    elif text:
+        sheet.write_string(row, column, text)
 
 
 def _write_parquet(batches: Iterable[pd.DataFrame], path: Path) -> None:

@@ -146,7 +146,7 @@ def choose_families(include: Any, exclude: Any, budget: float, needs: Needs) -> 
             continue
         objection = family.objection(needs)
         if name in named and objection:
-            raise ValueError(f"The family {name!r} {objection}. Leave it out of include.")
+            raise ValueError(f"The family {name!r} {objection}. Leave it out of `include`.")
         if name in named and name in EXTRAS:
             require_extra(name)
         if not objection and (name not in EXTRAS or is_installed(name)):

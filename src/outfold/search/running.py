@@ -1,13 +1,13 @@
 """Run a search from start to end, and collect what it found."""
 
 import math
-import warnings
 from dataclasses import replace
 from typing import Any
 
 from outfold.execution.batch import on_cluster
 from outfold.execution.local import LocalExecutor
 from outfold.learners.contract import Dataset
+from outfold.notices import warn
 from outfold.search.agenda import Search
 from outfold.search.found import Found, collect
 from outfold.search.policy import Policy
@@ -50,7 +50,7 @@ def run_search(
         if not any(each.state == "finished" for each in search.candidates):
             raise
         reason = "the search was interrupted"
-        warnings.warn("The search was interrupted. The best stack so far is kept.", stacklevel=3)
+        warn("The search was interrupted. The best stack so far is kept.")
     for each in search.candidates:
         is_whole = each.fits.keys() >= set(range(policy.n_folds)) and not each.bars
         if each.state in ("running", "stopped") and is_whole:

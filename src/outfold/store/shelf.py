@@ -6,7 +6,6 @@ import io
 import math
 import os
 import pickle
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -21,6 +20,7 @@ from outfold.folds import Fold
 from outfold.learners import inspection
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.contract import Dataset, Deferred, FoldFit, Model, at_hand
+from outfold.notices import warn
 from outfold.store.fingerprint import Fingerprint
 from outfold.store.folder import Store
 from outfold.store.record import RECORD_SUFFIX, Record
@@ -77,7 +77,7 @@ class Shelf:
             if not self._has_warned:
                 self._has_warned = True
                 name = outcome.task.candidate
-                warnings.warn(f"A fit of {name!r} could not be stored: {error}", stacklevel=2)
+                warn(f"A fit of {name!r} could not be stored: {error}")
 
     def _write(self, outcome: Outcome, note: dict[str, Any] | None) -> None:
         task, fit, target = outcome.task, outcome.result, self._data.target

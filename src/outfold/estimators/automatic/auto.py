@@ -3,7 +3,6 @@
 import math
 import sys
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -27,6 +26,7 @@ from outfold.execution.cores import count_cores
 from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
 from outfold.metrics.lookup import find_metric
+from outfold.notices import warn
 from outfold.oof import Bag, OutOfFold
 from outfold.search.depth import find_correction
 from outfold.search.families import Family, Needs
@@ -182,12 +182,9 @@ class _AutoStack(Searched):
         self._metric = find_metric(carried["metric"], target)
         own = planning.own_families(self.extra_candidates, target, self._seed)
 
-        self._schema, table = problem.encode(
-            carried["column_kinds"],
-            carried["monotone"],
-            _CHARACTERS_PER_SECOND * budget,
-            _any_raw(own),
-        )
+        self._warn(*problem.parse(carried["column_kinds"], carried["monotone"], self._reading))
+        self._schema, table = problem.encode(_CHARACTERS_PER_SECOND * budget, _any_raw(own))
+        self._reading = self._schema.reading
         self._describe_columns()
         target = self._guard(problem, table)
         splits = problem.splits(self.cv, self._seed)
@@ -238,9 +235,8 @@ class _AutoStack(Searched):
         return target
 
     def _warn(self, *messages: str) -> None:
-        for message in messages:
-            self.warnings_.append(message)
-            warnings.warn(message, stacklevel=4)
+        self.warnings_ += messages
+        warn(*messages)
 
     def _read_recipe(self) -> Recipe | None:
         if self.from_recipe is None:
@@ -274,7 +270,7 @@ class _AutoStack(Searched):
         cores = count_cores(self.n_jobs)
         if megabytes is not None and self.client is not None:
             raise ValueError(
-                "max_megabytes_per_model cannot be enforced on a cluster, as Dask cannot end a "
+                "`max_megabytes_per_model` cannot be enforced on a cluster, as Dask cannot end a "
                 "task. Give the workers a --memory-limit."
             )
         # Fixed weights and meta-learners cannot say who deserves more fits.

@@ -1,7 +1,6 @@
 """What an automatic stack does with new rows. A loaded model can do all of it."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -30,6 +29,7 @@ from outfold.estimators.saved import Saved
 from outfold.execution.cores import count_cores, one_blas_thread
 from outfold.learners.custom import CustomModel
 from outfold.metrics.lookup import find_metric, usual_metrics
+from outfold.notices import warn
 from outfold.oof import Bag
 from outfold.search.depth import Correction
 from outfold.target import target_like
@@ -76,7 +76,11 @@ class Deployed(Saved):
         roles = {self._carried["weight_column"]: "number", self._carried["group_column"]: "text"}
         classes = None if self._classes is None else self._classes.tolist()
         for_scoring = {str(name): kind for name, kind in roles.items() if name is not None}
-        return Expected(kinds, levels, classes, self._schema.are_named, self._reading, for_scoring)
+        schema = self._schema
+        complete = {name for name, each in schema.categories.items() if each.has_every_level}
+        return Expected(
+            kinds, levels, classes, schema.are_named, self._reading, for_scoring, complete
+        )
 
     def _in_training_order(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A model that was fitted without column names takes all of them, by position."""
@@ -111,9 +115,9 @@ class Deployed(Saved):
         scores = {each.name: fit.score(each) for each in (metric, *usual_metrics(target))}
         seen, drift = self._fingerprints.count_in(table), find_drift(self._schema, table)
         if seen:
-            warnings.warn(self._fingerprints.describe(seen, len(table)), stacklevel=2)
+            warn(self._fingerprints.describe(seen, len(table)))
         for message in describe_drift(drift):
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         return Evaluation(len(fit.rows), estimate_score(fit, metric), scores, seen, drift)
 
     def _predict_matrix(self, X: Any, method: str) -> Array:
@@ -147,7 +151,8 @@ class Deployed(Saved):
         if rows and not needs_raw and (table := schema.encode_cells(rows)) is not None:
             return table
         if schema.are_named and not schema.is_sparse:
-            X = records_as_frame(X, self._needed_columns(), schema.categories)
+            lists = [name for name, each in schema.categories.items() if each.are_lists]
+            X = records_as_frame(X, self._needed_columns(), schema.categories, lists)
         frame, by_name = as_frame(X), self._schema.are_named and has_names(X)
         if not by_name and frame.shape[1] != self.n_features_in_:
             raise ValueError(

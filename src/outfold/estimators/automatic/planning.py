@@ -55,7 +55,7 @@ def plan_search(
     families = {name: family for name, family in families.items() if name not in own}
     if not families and not own:
         raise ValueError(
-            f"include and exclude leave no family to search, of {', '.join(FAMILIES)}."
+            f"`include` and `exclude` leave no family to search, of {', '.join(FAMILIES)}."
         )
     if not target.is_regression or target.values.min() < 0:  # a power would change nothing
         families = {

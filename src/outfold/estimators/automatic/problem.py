@@ -7,15 +7,17 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array, count_rows
-from outfold.columns import kinds
 from outfold.columns.containers import own_columns
 from outfold.columns.copies import describe_copies, find_copies
+from outfold.columns.formats import Reading
 from outfold.columns.frames import as_frame, has_names
 from outfold.columns.schema import Schema, learn_schema
 from outfold.columns.table import Table
+from outfold.columns.typed_frames import parse_frame, ranks_in_time
 from outfold.estimators.automatic.roles import Roles, read_kinds
 from outfold.folds import Fold, forward_folds, make_folds
 from outfold.search.splits import Splits
@@ -93,15 +95,23 @@ class Problem:
         self._given.append(X)
         self._frames.append(frame)
 
-    def encode(
-        self, given_kinds: Any, monotone: Any, most_characters: float, with_raw: bool
-    ) -> tuple[Schema, Table]:
-        """The schema of the training rows, and the table of all rows that have weight."""
-        present = np.split(self.target.present, [self._n_training])
+    def parse(self, given_kinds: Any, monotone: Any, reading: Reading | None) -> list[str]:
+        """Type the training frame's text and object columns. Returns what was done to them."""
+        frame, notes = self._frames[0], list[str]()
+        if not sparse.issparse(frame):
+            kinds = read_kinds(given_kinds, monotone, self._roles, frame)
+            self._frames[0], reading = parse_frame(frame, kinds, reading, notes)
+        self._kinds = read_kinds(given_kinds, monotone, self._roles, self._frames[0])
+        self._reading = reading
+        return notes
+
+    def encode(self, most_characters: float, with_raw: bool) -> tuple[Schema, Table]:
+        """The schema of the parsed training rows, and the table of all rows that have weight."""
+        present, self._with_raw = np.split(self.target.present, [self._n_training]), with_raw
         kept = [_rows_of(frame, mask) for frame, mask in zip(self._frames, present, strict=False)]
-        kinds_by_name = read_kinds(given_kinds, monotone, self._roles, self._frames[0])
-        wants_precision = self.target.is_regression
-        schema, table = learn_schema(kept[0], most_characters, kinds_by_name, wants_precision)
+        schema, table = learn_schema(
+            kept[0], most_characters, self._kinds, self.target.is_regression, self._reading
+        )
         schema.are_named = has_names(self._given[0])
         if with_raw and schema.are_named:
             schema.raw_columns = [name for name in schema.names if name not in self._roles.ignored]
@@ -138,9 +148,9 @@ class Problem:
         return [f"{seen}, and are left out."] if is_seen.any() else []
 
     def held_out_rows(self, rows: Array) -> Any:
-        """As the user gave them, from their positions among the rows that have weight."""
+        """As any raw candidate needs them, from their positions among the rows that have weight."""
         positions = np.flatnonzero(self.target.present)[rows] - self.scored_rows[0].start
-        is_frame = nw.dependencies.is_into_dataframe(self._given[-1])
+        is_frame = self._with_raw and nw.dependencies.is_into_dataframe(self._given[-1])
         return _safe_indexing(self._given[-1] if is_frame else self._frames[-1], positions)
 
     def splits(self, cv: Any, seed: int) -> Splits:
@@ -166,7 +176,7 @@ class Problem:
         if (column := roles.read("time_column", frame)) is not None:
             if is_count and cv < 1:
                 raise ValueError(f"cv must be 1 or more, not {cv}.")
-            times = kinds.ranks_in_time(column)
+            times = ranks_in_time(column)
             return Splits(
                 target, seed, forward_folds(times, cv if is_count else None, target), times
             )

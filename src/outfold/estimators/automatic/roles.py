@@ -96,7 +96,7 @@ def read_monotone(monotone: Any, schema: Schema, table: Table, target: Target) -
     for name, direction in ((str(name), each) for name, each in monotone.items()):
         if name not in found:
             raise ValueError(
-                f"monotone names {name!r}, which is not in X{near_match(name, found)}."
+                f"`monotone` names {name!r}, which is not in X{near_match(name, found)}."
             )
         if name in schema.numbers:
             directions[schema.numbers.index(name)] = direction

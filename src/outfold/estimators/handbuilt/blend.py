@@ -1,6 +1,5 @@
 """Hold-out blending."""
 
-import warnings
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -19,6 +18,7 @@ from outfold.folds import Fold, holdout_fold
 from outfold.learners.contract import Dataset
 from outfold.learners.estimator import EstimatorModel
 from outfold.learners.inspection import is_frozen
+from outfold.notices import warn
 from outfold.oof import OutOfFold
 
 _GATE_FRACTION = 0.2
@@ -109,10 +109,9 @@ class _Blend(HandBuilt):
         frozen = [name for name, each in learners.items() if is_frozen(each.estimator)]
         if frozen and "decision_function" not in self._table.methods.values():
             for name in find_in_fold(self._table, {}).keys() & frozen:
-                warnings.warn(
+                warn(
                     f"The errors of {name!r} are suspiciously small. If it was fitted on these "
-                    "rows, the weights and the estimate are wrong: use rows that it never saw.",
-                    stacklevel=4,
+                    "rows, the weights and the estimate are wrong: use rows that it never saw."
                 )
 
     def _fit_through_gate(

@@ -1,7 +1,6 @@
 """Each way of combining the same members, side by side on a test set."""
 
 import time
-import warnings
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from outfold.folds import refit_fold
 from outfold.learners.contract import Dataset
 from outfold.learners.estimator import EstimatorModel, learner_for
 from outfold.metrics.lookup import find_metric
+from outfold.notices import warn
 from outfold.oof import OutOfFold
 from outfold.target import read_target, target_like
 
@@ -105,4 +105,4 @@ def _warn_of_overlap(X_train: Any, X_test: Any) -> None:
     if tables := tables_to_compare(X_train, X_test):
         fingerprints = Fingerprints.of(tables[0])
         if count := fingerprints.count_in(tables[1]):
-            warnings.warn(fingerprints.describe(count, len(tables[1])), stacklevel=3)
+            warn(fingerprints.describe(count, len(tables[1])))

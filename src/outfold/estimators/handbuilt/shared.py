@@ -1,7 +1,6 @@
 """What stacks and blends of the user's own estimators share."""
 
 import sys
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -35,6 +34,7 @@ from outfold.learners.contract import Dataset
 from outfold.learners.estimator import METHODS, EstimatorLearner, learner_for
 from outfold.metrics.for_classes import ACCURACY
 from outfold.metrics.lookup import default_metric
+from outfold.notices import warn
 from outfold.oof import Bag, OutOfFold, gather
 from outfold.store.shelf import Shelf
 from outfold.target import Target, read_target
@@ -362,7 +362,7 @@ class HandBuilt(Saved):
 def _with_copies_grouped(X: Any, target: Target) -> Target:
     copies = next(map(find_copies, tables_to_compare(X)), None)
     if copies is not None:
-        warnings.warn(describe_copies(copies), stacklevel=3)
+        warn(describe_copies(copies))
     return replace(target, groups=copies)
 
 

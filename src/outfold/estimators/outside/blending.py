@@ -1,6 +1,5 @@
 """`blend_predictions`: aligning out-of-fold and test predictions by id, and checking them."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -11,7 +10,7 @@ import pandas as pd
 
 from outfold.arrays import Array
 from outfold.assessment.in_fold import find_in_fold
-from outfold.columns.kinds import ranks_in_time
+from outfold.columns.typed_frames import ranks_in_time
 from outfold.estimators.outside.blended import Blended
 from outfold.estimators.outside.columns import (
     Predictions,
@@ -26,6 +25,7 @@ from outfold.figures import near_match, some_of
 from outfold.files.frames import find_name
 from outfold.files.labels import as_labels, is_classification
 from outfold.metrics.lookup import find_metric
+from outfold.notices import warn
 from outfold.oof import OutOfFold
 from outfold.target import Target, read_target
 
@@ -104,8 +104,7 @@ def blend_predictions(
     if test_ids is not None:
         model.test_predictions_ = model._blend(tests, test_ids)
     model.warnings_ = notes
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
+    warn(*notes)
     return model
 
 
@@ -181,7 +180,7 @@ def _check_folds(found: Mapping[str, Predictions], rows: Array) -> None:
         if not np.array_equal(folds[name], folds[first := next(iter(folds))]):
             raise ValueError(
                 f"The folds of {name!r} differ from those of {first!r}, so their scores are not "
-                f"comparable. Fit both on the same folds, or name {name!r} as trusted (--trust)."
+                f"comparable. Fit both on the same folds, or name {name!r} in `trusted`."
             )
 
 
@@ -234,8 +233,7 @@ def _flag_in_fold(
     for name, is_proven in flagged.items():
         notes.append(
             f"{name!r} looks in-fold: it is far better than the others, and differs from them much "
-            "more than it does on the test rows. It is left out, unless you name it as trusted "
-            "(--trust)."
+            "more than it does on the test rows. It is left out, unless you name it in `trusted`."
             if is_proven
             else f"{name!r} looks in-fold: its errors are suspiciously small. If its model saw "
             "these rows, the weights and the estimate are wrong. Test predictions help to tell."

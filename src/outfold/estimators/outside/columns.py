@@ -9,7 +9,7 @@ import pandas as pd
 
 from outfold.arrays import Array
 from outfold.figures import some_of
-from outfold.files.formats import loose_name, match_names
+from outfold.files.names import loose_name, match_names
 from outfold.target import Target
 
 _FOLD_NAMES = ("fold", "kfold", "foldid", "cvfold")

@@ -12,10 +12,11 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
+from outfold.columns.formats import Options
 from outfold.columns.frames import as_frame, has_names
 from outfold.estimators.outside.columns import is_counter, is_whole
-from outfold.files.formats import Options, loose_name, match_names
 from outfold.files.frames import find_name
+from outfold.files.names import loose_name, match_names
 from outfold.files.reading import read_first
 from outfold.files.writing import unescaped
 

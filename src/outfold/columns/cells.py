@@ -1,26 +1,54 @@
 """A column of text cells, seen as its distinct spellings so that each is judged once."""
 
+import datetime
+import json
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from outfold.arrays import Array
-from outfold.files.formats import MISSING
+from outfold.columns.formats import MISSING
 
 _SAMPLED = 300
 _N_STRETCHES = 6
-_LEAST_READ = 0.9
-_MOST_CODES = 12
+_LEAST_ALIKE, _LEAST_READ = 0.7, 0.9
+MOST_CODES = 12
+_DOUBTFUL = re.compile(r"-?\d+\.\d{3}")
+
+
+class Doubt(ValueError):
+    """Cells that can be read in two ways. Its arguments are the doubt, and its cure for a file."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
 
 
 class Cells:
-    def __init__(self, name: str, column: pa.ChunkedArray, missing: Sequence[str]) -> None:
+    def __init__(
+        self, name: str, column: pa.ChunkedArray, missing: Sequence[str], is_of_frame: bool = False
+    ) -> None:
         self.name, self.column, self.own_markers = name, column, list(missing)
+        self.is_of_frame = is_of_frame
+
+    @classmethod
+    def of(cls, name: str, column: pd.Series, missing: Sequence[str]) -> Self:
+        """A frame's column, whatever it holds."""
+        codes, values = factorize(column)
+        texts = pa.array(map(_beyond_doubt, values), pa.string())
+        return cls(name, pa.chunked_array([texts.take(codes)]), missing, is_of_frame=True)
+
+    def look_like(self, pattern: str) -> bool:
+        """Whether most of a sample do."""
+        matches = re.compile(pattern).fullmatch
+        texts = (unicodedata.normalize("NFKC", each) for each in self.sample)
+        return sum(bool(matches(each)) for each in texts) > _LEAST_ALIKE * len(self.sample)
 
     @cached_property
     def markers(self) -> pa.Array:
@@ -88,11 +116,51 @@ class Cells:
             return bool(is_read.any())
         read, unread = self.counts[is_read].sum(), self.counts[is_unread].sum()
         are_whole = matching(self.values, r"\d+")[is_read].all()  # as the codes 1, 2 and A are
-        are_codes = is_read.sum() <= max(_MOST_CODES * are_whole, is_unread.sum() - 1)
+        are_codes = is_read.sum() <= max(MOST_CODES * are_whole, is_unread.sum() - 1)
         return bool(read >= _LEAST_READ * (read + unread) and not are_codes)
 
     def example(self, mask: Array) -> str:
         return f"{self.spellings[int(mask.argmax())].as_py()[:40]!r}"
+
+
+def as_text(value: Any) -> str:
+    """A cell of a workbook, a JSON record or a frame, as a CSV file would have it."""
+    if isinstance(value, str):  # JSON can hold half of an emoji, which UTF-8 cannot
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, float | np.floating):
+        is_whole = value.is_integer() and abs(value) < 1e15
+        return "" if value != value else str(int(value) if is_whole else value)
+    if isinstance(value, datetime.timedelta):
+        return f"{as_text(value.total_seconds())} s"
+    if is_nested(value):
+        return as_text(json.dumps(value, ensure_ascii=False, default=_for_json))
+    return "" if value is None else str(value)
+
+
+def is_nested(value: Any) -> bool:
+    return isinstance(value, dict | list | set | np.ndarray)
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, set):
+        return sorted(map(as_text, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+def _beyond_doubt(value: Any) -> str:
+    """A number's point must not pass for a thousands mark."""
+    text = as_text(value)
+    return text + "0" if not isinstance(value, str) and _DOUBTFUL.fullmatch(text) else text
+
+
+def factorize(column: pd.Series) -> tuple[Array, list[Any]]:
+    """Codes into the distinct values, the last of which is None. Lists become their text."""
+    try:
+        codes, distinct = column.array.factorize()
+    except (TypeError, NotImplementedError):  # pandas and Arrow cannot hash a list
+        cells = [as_text(each) if is_nested(each) else each for each in column.tolist()]
+        codes, distinct = pd.Series(cells, dtype=object).array.factorize()
+    return np.where(codes < 0, len(distinct), codes), [*np.asarray(distinct, dtype=object), None]
 
 
 def offsets_of(texts: pa.Array) -> Array:
@@ -127,8 +195,12 @@ def _cleaned(texts: Any) -> Any:
     if pc.any(
         pc.starts_with(texts, '="')
     ).as_py():  # how spreadsheets are told to keep 007 as it is
-        texts = pc.replace_substring_regex(texts, '^="(.*)"$', r"\1")
+        texts = replaced(texts, '^="(.*)"$', r"\1")
     return texts if _is_ascii(texts) else _normalised(texts, "NFC")
+
+
+def replaced(texts: Any, pattern: str, replacement: str) -> Any:
+    return pc.replace_substring_regex(texts, pattern, replacement)
 
 
 def matching(texts: Any, pattern: str) -> Array:

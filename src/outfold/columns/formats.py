@@ -1,10 +1,8 @@
-"""How to read a file: what the user says, and what a model remembers of its training file."""
+"""How cells are written: what the user says, and what a model remembers of its training rows."""
 
 import json
-import re
-import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
 # Among numbers or dates these mean missing, in any letter case. Among words they may be levels.
@@ -46,6 +44,9 @@ class Format:
     sizes: list[float] | None = None  # the usual smallest and largest, apart from 0
     day_first: bool | None = None
     is_dotted: bool = False
+    minutes_first: bool = False  # in a time such as 59:10
+    had_unreadable: bool = False  # some training cells could not be read, and counted as missing
+    plain_only: bool = False  # so did bounds, accounting's zeros and other units
 
     def note(self) -> str:
         notes = {
@@ -60,7 +61,7 @@ class Format:
 
 @dataclass(frozen=True)
 class Reading:
-    """`names` is every column of the training file in its order, the target included."""
+    """`names` is every column of the training table in its order, and a file's target."""
 
     formats: dict[str, Format]  # of those that were text
     names: list[str]
@@ -69,6 +70,19 @@ class Reading:
     separator: str | None = None
     missing: list[str] = field(default_factory=list)
     keep_case: bool = False
+    encoding: str | None = None
+
+    def for_kinds(self, kinds: Mapping[str, str]) -> Self:
+        """With a format for each of these columns: as remembered, or else a plain one."""
+        formats = {name: Format(kind) for name, kind in kinds.items()}
+        # Numbers can be a model's categories. Other changes of kind were made after the reading.
+        formats |= {
+            name: self.formats[name]
+            for name, kind in kinds.items()
+            if name in self.formats
+            and self.formats[name].kind in (kind, "number" if kind == "category" else kind)
+        }
+        return replace(self, formats=formats)
 
     def to_text(self) -> str:
         """A frame carries it as text, because pandas copies and serialises its attributes."""
@@ -78,26 +92,3 @@ class Reading:
     def from_text(cls, text: str) -> Self:
         content = json.loads(text)
         return cls(**content | {"formats": {k: Format(**v) for k, v in content["formats"].items()}})
-
-
-def tidy_name(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).replace("\ufeff", "").split())
-
-
-def loose_name(name: str) -> str:
-    """What "Sale Price", "sale_price" and "SalePrice" share."""
-    return re.sub(r"[\s_.\-]", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def match_names(wanted: Sequence[str], present: Sequence[str]) -> dict[str, str]:
-    """For each wanted name that is there, its spelling in the file, if only one can be meant."""
-    exact = set(present)
-    loose: dict[str, list[str]] = {}
-    for name in exact - set(wanted):
-        loose.setdefault(loose_name(name), []).append(name)
-    found = {}
-    for name in wanted:
-        options = [name] if name in exact else loose.pop(loose_name(name), [])
-        if len(options) == 1:
-            found[name] = options[0]
-    return found

@@ -10,15 +10,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from outfold.files.cells import Cells
-from outfold.files.formats import MISSING
+from outfold.arrays import Array
+from outfold.columns.cells import Cells, matching
+from outfold.columns.formats import MISSING
 
-_MOST_LEVELS_TO_MERGE = 2000
+MOST_LEVELS_TO_MERGE = 2000
 _MOST_MERGES_OF_CODES = 4
 _REAL_IF_OVER = 0.25  # of the rows, for a label such as NA
 # Any sign for missing can stand for a level such as "?", but not for one of these.
 _MAY_BE_REAL = {"na", "none", "nil", "missing", "-", "--", "."}
-_WHOLE = re.compile(r"0*(\d+?)(?:[.,]0+)?")
+_NUMBER = re.compile(r"(-?)0*(\d{1,400}?)(?:[.,](?=\d)(\d*?)0*)?")
+_TRUTH = {"true": "1", "false": "0"}
+_DOUBLED_LETTERS = re.compile(r"(?:([a-z])(?:[/|]?\1)+[ /|]?)+\d*[-+]?", re.I)
 
 
 def _loosely(text: str) -> str:
@@ -26,15 +29,19 @@ def _loosely(text: str) -> str:
     return text.removesuffix(".") if text[-2:-1].isalpha() else text
 
 
+def may_merge(texts: Sequence[str]) -> bool:
+    return len(set(map(_loosely, texts))) < len(texts)
+
+
 def read_words(
     cells: Cells, keep_case: bool, notes: list[str], is_target: bool = False
 ) -> pd.Series:
     """Spellings that differ only by case become the commonest of them. Blank is missing."""
     spellings = cells.spellings
-    if len(spellings) > _MOST_LEVELS_TO_MERGE:
+    if len(spellings) > MOST_LEVELS_TO_MERGE:
         return _as_series(cells, spellings)
     texts = spellings.to_pylist()
-    if not is_target and len(set(map(_loosely, texts))) == len(texts):
+    if not is_target and not may_merge(texts):
         return _as_series(cells, spellings)
     counts = (
         pd.Series(cells.counts).groupby(texts).sum().sort_values(ascending=False, kind="stable")
@@ -44,8 +51,8 @@ def read_words(
         examples = ", ".join(f"{text[:30]!r} as {meant[text][:30]!r}" for text in list(meant)[:3])
         notes.append(
             f"In {cells.name!r}, {counts[list(meant)].sum():,} cells differ from a commoner "
-            f"spelling only by case, spaces or a full stop, and are read as that: {examples}. "
-            "--keep-case keeps them apart."
+            f"spelling only by case, spaces or a full stop, and are read as that: {examples}."
+            + ("" if cells.is_of_frame else " `keep_case=True` keeps them apart.")
         )
     if is_target:
         meant |= dict.fromkeys(_missing_labels(counts), "")
@@ -55,10 +62,17 @@ def read_words(
 def _merges(commonest_first: list[str]) -> dict[str, str]:
     first: dict[str, str] = {}
     meant = {text: first.setdefault(_loosely(text), text) for text in commonest_first}
-    merges = {text: usual for text, usual in meant.items() if text != usual}
+    apart = {usual for text, usual in meant.items() if _case_matters(text)}
+    merges = {text: usual for text, usual in meant.items() if text != usual and usual not in apart}
     # Many short pairs, as in an alphabet of both cases, are codes whose case matters.
     are_codes = sum(len(text) <= 2 for text in merges) > _MOST_MERGES_OF_CODES
     return {} if are_codes else merges
+
+
+def _case_matters(text: str) -> bool:
+    """As in the genotype Aa, the rating AAA or the unit mW."""
+    is_odd_pair = len(text) == 2 and text[0].islower() and text[1].isupper()
+    return is_odd_pair or (len(text) <= 12 and bool(_DOUBLED_LETTERS.fullmatch(text)))
 
 
 def _missing_labels(counts: pd.Series) -> list[str]:
@@ -79,17 +93,24 @@ def _missing_labels(counts: pd.Series) -> list[str]:
 class LevelMatcher:
     """A spelling that training never had becomes the one level that it can stand for, if any."""
 
-    def __init__(self, levels: Sequence[str], keep_case: bool) -> None:
+    def __init__(self, levels: Sequence[str], keep_case: bool, missing: Sequence[str]) -> None:
         self._levels, self._keep_case = levels, keep_case
-        self._real = {each.strip().lower() for each in levels} & _MAY_BE_REAL
-        self._known = pa.array(levels, pa.large_string())
+        self._own_markers = {each.strip().lower() for each in missing}
+
+    @cached_property
+    def _blanks(self) -> set[str]:
+        return {*MISSING} - ({each.strip().lower() for each in self._levels} & _MAY_BE_REAL)
 
     def _key(self, text: str) -> str:
-        text = text.strip()
-        if text.lower() in MISSING and text.lower() not in self._real:
+        """What all the ways of writing a level share."""
+        text = text.strip().removesuffix(" 00:00:00")
+        if (lowered := text.lower()) in self._blanks:
             return ""
-        whole = _WHOLE.fullmatch(text)  # a spreadsheet turns 007 into 7
-        return whole[1] if whole else text if self._keep_case else _loosely(text)
+        if number := _NUMBER.fullmatch(text):  # a spreadsheet turns 007 into 7
+            return f"{number[1]}{number[2]}.{number[3] or ''}".rstrip(".")
+        if text.startswith(("[", "{")):  # each library prints a list in its own way
+            text = re.sub(r"""['",\s]+""", " ", text)
+        return _TRUTH.get(lowered) or (text if self._keep_case else _loosely(text))
 
     @cached_property
     def _options(self) -> dict[str, list[str]]:
@@ -98,17 +119,26 @@ class LevelMatcher:
             options[self._key(level)].append(level)
         return options | {"": options[""] if len(options[""]) == 1 else [""]}
 
-    def read(self, cells: Cells, is_target: bool) -> pd.Series:
+    @cached_property
+    def _known(self) -> pa.Array:
+        return pa.array(self._levels, pa.large_string())
+
+    def read(self, cells: Cells, is_target: bool) -> tuple[pd.Series, Array]:
+        """The column, and a mask of the spellings that stand for no level."""
         spellings = cells.spellings
         is_new = pc.invert(pc.is_in(spellings, self._known))
         if new := spellings.filter(is_new).to_pylist():
-            meant = pa.array([self._meant(text, is_target) for text in new], spellings.type)
+            meant = pa.array([self.meant(text, is_target) for text in new], spellings.type)
             spellings = pc.replace_with_mask(spellings, is_new, meant)
-        return _as_series(cells, spellings)
+        is_unseen = ~pc.is_in(spellings, self._known).to_numpy(zero_copy_only=False)
+        return _as_series(cells, spellings), is_unseen & matching(spellings, "(?s:.+)")
 
-    def _meant(self, text: str, is_target: bool) -> str:
+    def meant(self, text: str, is_target: bool = False) -> str:
+        """For a text that is not itself a level."""
         key = self._key(text)
-        found = [""] if is_target and not key else self._options.get(key, [])
+        if (is_target and not key) or text.strip().lower() in self._own_markers:
+            return ""
+        found = self._options.get(key, [])
         return found[0] if len(found) == 1 else text
 
 
