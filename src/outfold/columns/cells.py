@@ -128,7 +128,7 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):  # JSON can hold half of an emoji, which UTF-8 cannot
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, float | np.floating):
-        is_whole = value.is_integer() and abs(value) < 1e15
+        is_whole = value.is_integer() and abs(float(value)) < 1e15
         return "" if value != value else str(int(value) if is_whole else value)
     if isinstance(value, datetime.timedelta):
         return f"{as_text(value.total_seconds())} s"

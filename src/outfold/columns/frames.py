@@ -79,10 +79,9 @@ def records_as_frame(
     if type(X) is dict:
         cells = {str(name): cell for name, cell in X.items() if str(name) in wanted}
         long = [name for name, cell in cells.items() if not pd.api.types.is_scalar(cell)]
-        columns = [name for name in long if name not in lists or _holds_rows(cells[name])]
-        if len(long) < len(cells):
-            columns = [name for name in columns if name not in lists]
-        if columns and len(long) < len(cells):
+        is_mixed = len(long) < len(cells)
+        columns = [n for n in long if n not in lists or (not is_mixed and _holds_rows(cells[n]))]
+        if columns and is_mixed:
             raise ValueError(
                 f"{columns[0]!r} holds several values, where other columns hold one. Give one "
                 "value for each column, or a list of dicts for several rows."
@@ -95,14 +94,14 @@ def records_as_frame(
     keys = list(X[0])
     keys = [keys[at] for at in find_columns(wanted, list(map(str, keys)))]
     try:
-        columns = {key: [record[key] for record in X] for key in keys}
+        by_key = {key: [record[key] for record in X] for key in keys}
     except KeyError as error:
         row = next(at for at, record in enumerate(X) if error.args[0] not in record)
         raise ValueError(f"Row {row} has no {error}. For a blank cell, give None.") from None
     return pd.DataFrame(
         {
             key: pd.Series(cells, dtype=object if str(key) in as_objects else None)
-            for key, cells in columns.items()
+            for key, cells in by_key.items()
         }
     )
 

@@ -16,7 +16,8 @@ from outfold.columns.units import conversion, singular
 
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|Rs\.?"
 _PARTS = (
-    rf"(?P<bound>[<>≤≥]=? ?)?(?P<before>[-−+(]?) ?(?P<currency>{_CURRENCY})?\s{{0,20}}(?P<sign>[-−+(]?)"
+    rf"(?P<bound>[<>≤≥]=? ?)?(?P<before>[-−+(]?) ?(?P<currency>{_CURRENCY})?"
+    r"\s{0,20}(?P<sign>[-−+(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?(?:[eE][-+]?\d+)?|inf(?:inity)?|Inf(?:inity)?)[.,]?"
     r" ?(?P<unit>[^\d\s.,:()/+-][^\s(),:]{0,11}|)(?P<after>[-)]?)"
 )

@@ -177,7 +177,8 @@ class Parser:
         known, decimal = self._remembered.get(cells.name), self._options.decimal
         if mark == "." and self._separator is None and not cells.is_of_frame:
             return decimal or "."  # a workbook and JSON store their numbers as such
-        decimal = decimal or (known and self._remembered_decimal(found, known))
+        if known and not decimal:
+            decimal = self._remembered_decimal(found, known)
         if decimal := decimal or self._likely_decimal(mark, found.hint):
             return decimal
         raise ValueError(

@@ -51,7 +51,7 @@ def _sample(source: Source) -> bytes:
         return head  # UTF-16, whose separators are not single bytes
     blocks = chain([head], iter(partial(source.file.read, _SAMPLE_BYTES), b""))
     block = next((each for each in blocks if not each.isascii()), b"")
-    cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", block + source.file.readline(_SAMPLE_BYTES)))
+    cells = dict.fromkeys(re.split(rb"[,;|\t\r\n]", block + source.file.readline(_SAMPLE_BYTES)))
     return b" ".join(cell for cell in cells if not cell.isascii())
 
 

@@ -81,8 +81,8 @@ class Delimited:
         quote, block = self.dialect.quote, ""
         for block in map(self.dialect.as_plain_csv, self._blocks):
             # Arrow lets a row span only two blocks, so one with an open quote is made longer.
-            while quote and len(block) < MOST_CELL_BYTES and block.count(quote) % 2:
-                if not (more := next(self._blocks, "")):
+            while quote and quote in block and block.count(quote) % 2:
+                if len(block) > MOST_CELL_BYTES or not (more := next(self._blocks, "")):
                     break
                 block += self.dialect.as_plain_csv(more)
             yield (block if block.endswith("\n") else block + "\n").encode()

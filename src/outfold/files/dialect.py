@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from clevercsv import Detector
+
 from outfold.files.layout import HEAD_ROWS
 from outfold.files.sources import MOST_CELL_BYTES
 
 _HEAD = 2**18
-_SNIFFED = 2**13
+_SNIFFED = 2**12
 _SEPARATORS = [",", ";", "\t", "|"]
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 _ONE_COLUMN = re.compile(r"[^\d,][^,\n]*(\n-?[\d.]+(,\d+)?)+")
@@ -82,9 +84,7 @@ def find_dialect(head: str, separator: str | None, quote: str) -> Dialect:
 
 def _detect_separator(lines: list[str]) -> str:
     """Empty for one column."""
-    from clevercsv import Detector  # slow to import
-
-    sample = "\n".join(line[: _SNIFFED // 4] for line in lines)
+    sample = "\n".join(line[: _SNIFFED // 2] for line in lines)
     end = sample.find("\n", _SNIFFED)
     found = Detector().detect(sample[: end if end > 0 else None] + "\n", _SEPARATORS)
     if found is None:

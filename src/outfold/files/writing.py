@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable
-from numbers import Real
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -120,7 +119,9 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> None:
     """By its type, so that text never becomes a formula, a link or a number."""
     if isinstance(cell, bool):
         sheet.write_boolean(row, column, cell)
-    elif isinstance(cell, Real) and abs(cell) < (1e15 if isinstance(cell, int) else math.inf):
+    elif isinstance(cell, int | float) and abs(cell) < (
+        1e15 if isinstance(cell, int) else math.inf
+    ):
         sheet.write_number(row, column, cell)
     elif (
         len(text := "" if cell is pd.NA or cell is pd.NaT else as_text(cell)) > _LONGEST_SHEET_TEXT
