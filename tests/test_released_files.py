@@ -46,6 +46,14 @@ def test_a_model_file_gives_its_recorded_predictions(path):
     assert model.estimate_.metric in model.report().html
 
 
+def test_a_model_of_format_1_reads_as_missing_what_was_missing_in_its_training(read):
+    header, first = (FIXTURES / "format_1" / "rows.csv").read_text().splitlines()[:2]
+    rest = first.partition(",")[2]
+    text = "\n".join([header, *(f"{size},{rest}" for size in ("1.5", "<0.5"))])
+    sizes = [read(text, like=load(each / "values.outfold"))["size"][1] for each in FOLDERS[:2]]
+    assert_allclose(sizes, [float("nan"), 0.5])
+
+
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: path.name)
 def test_a_recipe_trains(folder):
     X, y = runpy.run_path(str(FIXTURES / "make.py"))["table"](100, 3)

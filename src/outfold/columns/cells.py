@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from outfold.arrays import Array
 from outfold.columns.formats import MISSING
 
+LONGEST_VALUE = 100  # characters of a number or date; on more, Python's regexes could take minutes
 _SAMPLED = 300
 _N_STRETCHES = 6
 _LEAST_ALIKE, _LEAST_READ = 0.7, 0.9
@@ -40,9 +41,14 @@ class Cells:
     @classmethod
     def of(cls, name: str, column: pd.Series, missing: Sequence[str]) -> Self:
         """A frame's column, whatever it holds."""
-        codes, values = factorize(column)
-        texts = pa.array(map(_beyond_doubt, values), pa.string())
-        return cls(name, pa.chunked_array([texts.take(codes)]), missing, is_of_frame=True)
+        if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "pyarrow":
+            texts = pa.table({"": column})[0].cast(pa.string()).fill_null("")
+        else:
+            codes, values = factorize(column)
+            texts = pa.chunked_array(
+                [pa.array(map(_beyond_doubt, values), pa.string()).take(codes)]
+            )
+        return cls(name, texts, missing, is_of_frame=True)
 
     def look_like(self, pattern: str) -> bool:
         """Whether most of a sample do."""
@@ -66,7 +72,7 @@ class Cells:
         cells = self.known(_cleaned(cells.combine_chunks())).drop_null()
         if len(cells) < _SAMPLED / 10 and not is_short:
             cells = self.known(self.spellings).drop_null()[:_SAMPLED]
-        return list(cells.to_pylist())
+        return [each[:LONGEST_VALUE] for each in cells.to_pylist()]
 
     def ways_to_cast(self) -> Iterator[pa.ChunkedArray]:
         """The column with ever more of its missing cells made null. Each way costs more."""

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from outfold.arrays import Array
-from outfold.columns.cells import Cells, matching
+from outfold.columns.cells import LONGEST_VALUE, Cells, matching
 from outfold.columns.dates import INSTANT
 from outfold.columns.formats import MISSING, Format, Options, Reading
 from outfold.columns.frames import column_names, columns_at
@@ -107,7 +107,7 @@ def _may_be_more_than_levels(column: pd.Series, keep_case: bool) -> bool:
         return True
     if len(values) <= MOST_LEVELS_TO_MERGE and all(map(str.isdecimal, texts)):
         return False
-    firsts = [each.strip() for each in texts[:_VALUES_TO_LOOK_AT]]
+    firsts = [each.strip()[:LONGEST_VALUE] for each in texts[:_VALUES_TO_LOOK_AT]]
     firsts = [each for each in firsts if each.lower() not in MISSING]
     return 2 * sum(bool(_TYPED.fullmatch(each)) for each in firsts) > len(firsts)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from outfold.arrays import Array
-from outfold.columns.cells import Cells, matching
+from outfold.columns.cells import LONGEST_VALUE, Cells, matching
 from outfold.columns.formats import MISSING
 
 MOST_LEVELS_TO_MERGE = 2000
@@ -19,7 +19,7 @@ _MOST_MERGES_OF_CODES = 4
 _REAL_IF_OVER = 0.25  # of the rows, for a label such as NA
 # Any sign for missing can stand for a level such as "?", but not for one of these.
 _MAY_BE_REAL = {"na", "none", "nil", "missing", "-", "--", "."}
-_NUMBER = re.compile(r"(-?)0*(\d{1,400}?)(?:[.,](?=\d)(\d*?)0*)?")
+_NUMBER = re.compile(r"(-?)0*(\d+?)(?:[.,](?=\d)(\d*?)0*)?")
 _TRUTH = {"true": "1", "false": "0"}
 _DOUBLED_LETTERS = re.compile(r"(?:([a-z])(?:[/|]?\1)+[ /|]?)+\d*[-+]?", re.I)
 
@@ -106,7 +106,8 @@ class LevelMatcher:
         text = text.strip().removesuffix(" 00:00:00")
         if (lowered := text.lower()) in self._blanks:
             return ""
-        if number := _NUMBER.fullmatch(text):  # a spreadsheet turns 007 into 7
+        # A spreadsheet turns 007 into 7.
+        if len(text) <= LONGEST_VALUE and (number := _NUMBER.fullmatch(text)):
             return f"{number[1]}{number[2]}.{number[3] or ''}".rstrip(".")
         if text.startswith(("[", "{")):  # each library prints a list in its own way
             text = re.sub(r"""['",\s]+""", " ", text)

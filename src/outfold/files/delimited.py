@@ -78,17 +78,19 @@ class Delimited:
                 deque(batches, 0)
 
     def _content(self) -> Iterator[bytes]:
-        quote, block = self.dialect.quote, ""
+        quote, padding = self.dialect.quote, self.dialect.separator * (self._width - 1)
         for block in map(self.dialect.as_plain_csv, self._blocks):
             # Arrow lets a row span only two blocks, so one with an open quote is made longer.
             while quote and quote in block and block.count(quote) % 2:
                 if len(block) > MOST_CELL_BYTES or not (more := next(self._blocks, "")):
                     break
                 block += self.dialect.as_plain_csv(more)
+            last_line = block.rfind("\n", 0, -1) + 1
+            if len(block) - last_line > MOST_CELL_BYTES:  # it is refused in its turn
+                yield f"{block[:last_line]}{padding}...{_LAST_ROW}\n".encode()
+                return
             yield (block if block.endswith("\n") else block + "\n").encode()
-            if len(block) - block.rfind("\n") > MOST_CELL_BYTES:
-                raise pa.ArrowInvalid
-        yield f"{_LAST_ROW}{self.dialect.separator * (self._width - 1)}\n".encode()
+        yield f"{_LAST_ROW}{padding}\n".encode()
 
     def _open(self, stream: _Stream) -> Any:
         def set_aside(row: Any) -> str:

@@ -10,6 +10,7 @@ from itertools import islice
 
 from clevercsv import Detector
 
+from outfold.columns.cells import LONGEST_VALUE
 from outfold.files.layout import HEAD_ROWS
 from outfold.files.sources import MOST_CELL_BYTES
 
@@ -84,7 +85,7 @@ def find_dialect(head: str, separator: str | None, quote: str) -> Dialect:
 
 def _detect_separator(lines: list[str]) -> str:
     """Empty for one column."""
-    sample = "\n".join(line[: _SNIFFED // 2] for line in lines)
+    sample = "\n".join(line[: _SNIFFED // 2] for line in lines).replace("\0", "")
     end = sample.find("\n", _SNIFFED)
     found = Detector().detect(sample[: end if end > 0 else None] + "\n", _SEPARATORS)
     if found is None:
@@ -100,7 +101,7 @@ def _is_parted_by_spaces(lines: list[str], separator: str) -> bool:
     width, line = len(rows[-1]), lines[-1].strip()
     if separator == " " or width < 2 or len(rows[0]) != width:
         return separator == " "
-    n_numbers = sum(bool(_BARE_NUMBER.fullmatch(word)) for word in rows[-1])
+    n_numbers = sum(bool(_BARE_NUMBER.fullmatch(word[:LONGEST_VALUE])) for word in rows[-1])
     has_runs = any(re.search(r"\S  +\S", each) for each in lines)
     is_one_number = re.fullmatch(r"-?\d{1,3}( \d{3})+(\.\d+)?", line)
     if separator:
