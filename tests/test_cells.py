@@ -212,7 +212,7 @@ def test_a_marker_that_was_named_is_missing_in_a_dict_too(read):
 def test_what_is_no_number_is_refused_by_its_column(read, rows):
     X = pd.DataFrame({"x": np.arange(30) % 7, "z": np.arange(30) % 4})
     model = linear().fit(X, X["x"] + X["z"])
-    with pytest.raises(ValueError, match=r"'x' (should hold numbers|holds several)"):
+    with pytest.raises(ValueError, match=r"'x' (held numbers|holds several)"):
         model.predict(read(rows, like=model) if isinstance(rows, str | bytes) else rows)
 
 

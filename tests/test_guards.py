@@ -116,7 +116,7 @@ def test_compare_says_when_test_rows_were_used_in_training():
         ("a", lambda a: a * 1000, "far outside the training range"),
         ("a", lambda a: a + 2, "higher than in training"),
         ("b", lambda b: b.where(b > 0), "blank, against 0% in training"),
-        ("shop", lambda shop: shop.str.upper(), "100% of its values were never seen"),
+        ("shop", lambda shop: "new " + shop, "100% of its values were never seen"),
         ("shop", lambda shop: "p", "very different shares"),
     ],
 )

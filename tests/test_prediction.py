@@ -65,7 +65,7 @@ def test_a_dicts_cell_is_read_as_a_frames_would_be(model, column, cells):
 
 def test_a_dict_with_a_fault_names_it(model):
     usual = {name: each[1] for name, each in shop(2)[0].items()}
-    with pytest.raises(ValueError, match="'member' should hold numbers"):
+    with pytest.raises(ValueError, match="'member' held numbers"):
         model.predict(usual | {"member": "perhaps"})
     usual["Day"] = usual.pop("day")
     with pytest.raises(ValueError, match=r"missing: 'day' \(did you mean 'Day'"):

@@ -47,6 +47,14 @@ def test_an_identity_holds_far_beyond_the_data_and_an_absurd_cell_stays_bounded(
     assert far < found[1] < 100 * X["sales"].max()
 
 
+def test_where_the_relation_bends_a_far_row_is_not_followed():
+    random = np.random.default_rng(10)
+    X = random.lognormal(0, 0.4, (800, 2))
+    y = np.minimum(X[:, 0], 1.5) + X[:, 1] + random.normal(0, 0.3, 800)
+    model = untimed(max_models=8).fit(X, y)
+    assert model.predict([[60, 1]])[0] < 5  # least squares gives over 30
+
+
 @pytest.mark.parametrize("n_rows", [40, 600])
 def test_a_product_is_as_good_as_least_squares_on_logs(n_rows):
     random = np.random.default_rng(2)

@@ -65,7 +65,7 @@ class OutOfFold:
     target: Target
     times: Array | None = None  # each row's rank in time, if the folds move forward
     families: dict[str, str] = field(default_factory=dict)
-    truly_linear: frozenset[str] = frozenset()  # those that stay linear beyond the training rows
+    unbounded: frozenset[str] = frozenset()  # those that go on linearly beyond the training rows
 
     @property
     def ordered(self) -> bool:

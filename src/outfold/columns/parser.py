@@ -233,8 +233,9 @@ class Parser:
         if is_strict or not n_read or count >= max(_FEWEST_CELLS_TO_REFUSE, n_read):
             cure = "Correct them or leave them blank."
             cure = cure if cells.is_of_frame else "If that means missing, name it with `missing`."
+            expected = f"held {kind} in training" if known else f"should hold {kind}"
             raise ValueError(
-                f"{name!r} should hold {kind}, but {count:,} of its cells do not, such as "
+                f"{name!r} {expected}, but {count:,} of its cells here do not, such as "
                 f"{cells.example(is_unread)}. {cure}"
             )
 

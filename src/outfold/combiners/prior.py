@@ -80,7 +80,7 @@ def weighed_by_period(table: OutOfFold, loss: RowMetric) -> OutOfFold:
 def prior_for(table: OutOfFold, loss: RowMetric) -> tuple[OutOfFold, Prior]:
     """The candidates that may have weight, and a prior that favours those of low loss."""
     settings = _IN_TIME if table.ordered else _SHUFFLED
-    table = _linear_if_exact(table, loss)
+    table = _by_how_linear_it_is(table, loss)
     losses = _row_losses(table, loss)
     means = np.maximum(losses @ table.target.unit_weights, np.finfo(float).tiny)
     behind = np.log(means) - np.log(means.min())
@@ -100,13 +100,16 @@ def prior_for(table: OutOfFold, loss: RowMetric) -> tuple[OutOfFold, Prior]:
     return table.only(names), Prior(centre, settings.shrinkage, settings.on_sum).times(doubt)
 
 
-def _linear_if_exact(table: OutOfFold, loss: RowMetric) -> OutOfFold:
-    """Only the linear models, if one is nearly exact and no other candidate is much better.
+def _by_how_linear_it_is(table: OutOfFold, loss: RowMetric) -> OutOfFold:
+    """The candidates to trust on a row beyond those that they saw, which few folds hold.
 
-    The others can then add little, and would miss by far on a row beyond those that they saw.
+    Where a linear model is nearly exact, any other would miss by far. Where a bounded model is the
+    best, the relation is no straight line, and an unbounded one would.
     """
     target, outputs = table.target, table.predictions
-    linear = [name for name in outputs if name in table.truly_linear]
+    linear = [
+        name for name in outputs if name in table.unbounded and table.families[name] == "linear"
+    ]
     if not (target.is_regression and linear):
         return table
     scores = {name: loss.score(target, each) for name, each in outputs.items()}
@@ -114,10 +117,13 @@ def _linear_if_exact(table: OutOfFold, loss: RowMetric) -> OutOfFold:
     constant = loss.score(target, np.broadcast_to(loss.constant(target), (len(target), 1)))
     if scores[ours] <= min(_LEFT_BY_A_LAW * constant, _ABOUT_AS_GOOD * scores[best]):
         return table.only(linear)
+    if len(target) > _FEW_ROWS:
+        is_trusted = table.ordered or best in table.unbounded
+        return table if is_trusted else table.only(n for n in outputs if n not in table.unbounded)
     # Few rows cover less of the range, and more often favour another candidate by luck.
     gains = loss.per_row(target.values, outputs[ours]) - loss.per_row(target.values, outputs[best])
     is_close = scores[ours] <= _LEFT_BY_A_ROUGH_LAW * constant and not is_clear(gains, target)
-    return table.only(linear) if is_close and len(target) <= _FEW_ROWS else table
+    return table.only(linear) if is_close else table
 
 
 def clear_winner(

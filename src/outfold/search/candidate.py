@@ -10,6 +10,7 @@ import numpy as np
 
 from outfold.arrays import Array
 from outfold.folds import Fold
+from outfold.learners.boosting import Boosting
 from outfold.learners.builtin import PROGRESS, BuiltIn
 from outfold.learners.contract import FoldFit, Learner
 from outfold.learners.custom import CustomLearner
@@ -151,10 +152,12 @@ def out_of_fold(
 ) -> OutOfFold:
     """The table of these predictions, with what a blend should know of every candidate."""
     families = {each.name: each.family for each in candidates}
-    truly_linear = frozenset(
-        each.name
-        for each in candidates
-        if isinstance(each.learner, Linear) and each.learner.method != "path"
-    )
+    unbounded = frozenset(each.name for each in candidates if _is_unbounded(each.learner))
     methods = dict.fromkeys(predictions, "predict_proba")
-    return OutOfFold(predictions, methods, target, times, families, truly_linear)
+    return OutOfFold(predictions, methods, target, times, families, unbounded)
+
+
+def _is_unbounded(learner: Learner) -> bool:
+    if isinstance(learner, Boosting):
+        return learner.starts_linear
+    return isinstance(learner, Linear) and learner.method != "path"

@@ -40,6 +40,10 @@ def _is_wide(shape: Shape) -> bool:
     return shape.columns > max(30, shape.rows / 20)
 
 
+def _is_very_wide(shape: Shape) -> bool:
+    return shape.columns > max(30, shape.rows / 5)
+
+
 @dataclass(frozen=True)
 class Entry:
     """A candidate's settings, and what is expected of it before the table says otherwise.
@@ -75,8 +79,8 @@ PORTFOLIO = (
     Entry("linear_discriminant", "linear", Linear(method="discriminant", most_numbers=200), 3, 0.015, lambda shape: shape.width > 1 and not _has_many_classes(shape), True),
     Entry("linear_logistic", "linear", Linear(method="ridge"), 1.5, 0.25, _has_many_classes, True),
     Entry("lightgbm_residual", "lightgbm", Boosting(rate=0.1, leaves=16, starts_linear=True), 0.8, 0.1, lambda shape: shape.is_additive, True),
-    Entry("lightgbm_screened", "lightgbm", Boosting(leaves=8, clear_columns_only=True), 2, 0.05, _is_wide, True),
-    Entry("kernel_ridge_screened", "kernel_ridge", Kernel(clear_columns_only=True), 2, 0.05, _is_wide, True),
+    Entry("lightgbm_screened", "lightgbm", Boosting(leaves=8, clear_columns_only=True), 2, 0.05, _is_very_wide, True),
+    Entry("kernel_ridge_screened", "kernel_ridge", Kernel(clear_columns_only=True), 2, 0.05, _is_very_wide, True),
     Entry("lightgbm_plain", "lightgbm", Boosting(rate=0.1, column_share=1, l2=0, fewest_in_leaf=20), 0.5, 0.1),
     Entry("prototypes", "prototypes", Prototypes(), 2, 0.03, stands_alone=True),
     Entry("lightgbm_crosses", "lightgbm", Boosting(crosses=24, column_share=0.3, fewest_in_leaf=20), 1.1, 0.22, _has_levels),
