@@ -50,9 +50,9 @@ def test_an_identity_holds_far_beyond_the_data_and_an_absurd_cell_stays_bounded(
 def test_where_the_relation_bends_a_far_row_is_not_followed():
     random = np.random.default_rng(10)
     X = random.lognormal(0, 0.4, (800, 2))
-    y = np.minimum(X[:, 0], 1.5) + X[:, 1] + random.normal(0, 0.3, 800)
+    y = np.tanh(X[:, 0] * X[:, 1]) + random.normal(0, 0.05, 800)
     model = untimed(max_models=8).fit(X, y)
-    assert model.predict([[60, 1]])[0] < 5  # least squares gives over 30
+    assert model.predict([[60, 1]])[0] < 1.5  # the truth is 1, and least squares gives over 10
 
 
 @pytest.mark.parametrize("n_rows", [40, 600])
