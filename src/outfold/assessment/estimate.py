@@ -17,6 +17,7 @@ N_PARTS = 5
 # What refits and whole bags gain or lose beside single fold models cannot be scored. Like the
 # sampling error it shrinks as rows grow, so the interval's better and worse sides are stretched.
 _STRETCH = (1.4, 1.15)
+_USUAL_GAIN = 0.026  # of a loss: the estimate's mean caution on the 20 benchmark tables
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def estimate_score(fit: CrossFit, metric: Metric, will_improve: bool = False) ->
         )
     sampling = fit.sampling(metric, fit.constants)
     (value, baseline), (gain, margin) = sampling.scores, sampling.gain_over(1)
-    low, high = sampling.interval(*(_STRETCH if will_improve else ()))
+    low, high = sampling.interval(*((*_STRETCH, _USUAL_GAIN) if will_improve else ()))
     return Estimate(
         metric.name, value, low, high, baseline, gain > margin, metric.greater_is_better
     )

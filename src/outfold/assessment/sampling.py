@@ -39,14 +39,19 @@ class Sampling:
         self._errors_to_margin = float(stdtrit(freedom, 0.95))
         self._is_loss = isinstance(metric, RowMetric) and not metric.greater_is_better
 
-    def interval(self, better: float = 1.0, worse: float = 1.0) -> tuple[float, float]:
-        """With the sampling error on the better side, and a loss's worse side, times these."""
+    def interval(
+        self, better: float = 1.0, worse: float = 1.0, gain: float = 0.0
+    ) -> tuple[float, float]:
+        """With the sampling error on the better side, and a loss's worse side, times these.
+
+        A loss's better side reaches further by the share `gain`.
+        """
         metric, score = self._metric, self.scores[0]
         limits, margins = metric.limits(self._target, score), self._margins()
         room, is_high_worse = self._room_for_few_groups(), int(not metric.greater_is_better)
         margins[1 - is_high_worse] *= better
         if self._is_loss:
-            margins[1] = margins[1] * worse + room
+            margins = margins * [1, worse] + [gain, room]
         elif np.isfinite(best := limits[1 - is_high_worse]):
             margins[is_high_worse] += abs(best - score) * np.expm1(room)
         margins = np.fmax(margins, self._between_periods()) * [-1, 1]
