@@ -20,10 +20,12 @@ from benchmarks.protocol import Split, load_split, read_manifest
 from outfold import NonNegative
 from outfold.columns.schema import learn_schema
 from outfold.learners.contract import Allowance, Dataset
+from outfold.learners.costs import Experience, Shape
+from outfold.learners.family import Needs
 from outfold.oof import OutOfFold, gather
-from outfold.search.families import Needs, choose_families
+from outfold.search.families import choose_families
 from outfold.search.portfolio import PORTFOLIO, entries_of
-from outfold.search.sizing import Experience, Shape, fit_into
+from outfold.search.sizing import fit_into
 from outfold.search.splits import Splits
 from outfold.target import Target, read_target
 

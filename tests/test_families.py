@@ -25,8 +25,8 @@ from outfold.learners.classic_families import ClassicLinear
 from outfold.learners.contract import Allowance, Dataset
 from outfold.learners.linear import Linear
 from outfold.learners.penalty_path import PENALTIES
+from outfold.learners.registry import FAMILIES
 from outfold.metrics.contract import Objective
-from outfold.search.families import FAMILIES
 from outfold.search.spaces import Space
 from outfold.search.studies import Study
 from outfold.target import read_target

@@ -1,17 +1,17 @@
 """What earlier releases wrote must open, whole, and give the same answers."""
 
-import importlib
 import json
 import runpy
 import shutil
-import zipfile
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
-from packaging.version import Version
 
 from outfold import AutoStackRegressor, Store, load, read_table
+from outfold.estimators.stored import MODEL_FILE, STORED_TYPES
+from outfold.store.record import STORED_RECORD
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FOLDERS = sorted(FIXTURES.glob("format_*"))
@@ -25,16 +25,7 @@ def expected_in(folder):
 def test_a_model_file_gives_its_recorded_predictions(path):
     if path.stem == "extras":
         pytest.importorskip("xgboost"), pytest.importorskip("catboost")
-    try:
-        model = load(path)
-    except ValueError as error:
-        # Another library's objects need that library's version, and loading must say so.
-        name = {"sklearn": "sklearn", "extras": "xgboost"}[path.stem.partition("_")[0]]
-        saved = json.loads(zipfile.Path(path, "manifest.json").read_text())["libraries"][name]
-        here = importlib.import_module(name).__version__
-        assert f"{name} {saved} (here {here})" in str(error)
-        assert name == "sklearn" or Version(here) < Version(saved)  # XGBoost reads older files
-        return
+    model = load(path)
     rows = read_table(path.parent / "rows.csv", like=model)[model.feature_names_in_]
 
     for method, recorded in expected_in(path.parent)[path.stem].items():
@@ -44,6 +35,16 @@ def test_a_model_file_gives_its_recorded_predictions(path):
         else:
             assert_allclose(given, recorded, rtol=1e-6)
     assert model.estimate_.metric in model.report().html
+
+
+def test_the_stored_types_are_those_of_the_current_format_version():
+    pinned = json.loads((FIXTURES / f"format_{MODEL_FILE.version}" / "types.json").read_text())
+    assert {each.tag: " ".join(each.attributes) for each in STORED_TYPES} == pinned
+
+
+@pytest.mark.parametrize("stored", [*STORED_TYPES, STORED_RECORD], ids=lambda each: each.tag)
+def test_every_field_of_a_stored_type_is_stored(stored):
+    assert {*stored.attributes.values()} == {each.name for each in fields(stored.kind)}
 
 
 def test_a_model_of_format_1_reads_as_missing_what_was_missing_in_its_training(read):

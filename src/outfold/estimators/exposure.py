@@ -5,24 +5,20 @@ from collections.abc import Mapping
 from outfold.columns.copies import Fingerprints
 from outfold.columns.schema import Schema
 from outfold.figures import some_of
-from outfold.learners.classic import ClassicModel
 from outfold.learners.contract import Model
 from outfold.learners.custom import CustomModel
-from outfold.learners.forest import ForestModel
-from outfold.learners.kernel import KernelModel
-from outfold.learners.prototypes import PrototypeModel
+from outfold.learners.family import IN_ESTIMATORS
+from outfold.learners.registry import FAMILIES
 from outfold.learners.residual import ResidualModel
 from outfold.learners.ridge import RidgeModel
 from outfold.oof import Bag
 
 ALWAYS = "column names, and typical and extreme values of the columns and the target"
-IN_ESTIMATORS = "whatever these estimators keep, which can be whole training rows"
-_BY_MODEL = {
-    KernelModel: "scaled training rows, as kernel landmarks",
-    PrototypeModel: "means of a few neighbouring training rows, and of their targets",
-    ForestModel: "leaves that can hold a single row's target",
-    ClassicModel: IN_ESTIMATORS,
-    CustomModel: IN_ESTIMATORS,
+_BY_MODEL: dict[type, str] = {CustomModel: IN_ESTIMATORS} | {
+    stored.kind: family.keeps_of_rows
+    for family in FAMILIES.values()
+    for stored in family.stored_types
+    if family.keeps_of_rows
 }
 
 

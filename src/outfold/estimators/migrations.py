@@ -2,7 +2,7 @@
 
 from typing import Any
 
-# By format version and type: the fields that it added, with the values that earlier files imply.
+# By format version and tag: the fields that it added, with the values that earlier files imply.
 _ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
         "Schema": {"is_precise": False},
@@ -13,12 +13,12 @@ _ADDED: dict[int, dict[str, dict[str, Any]]] = {
 }
 
 
-def migrated(version: int, type_name: str, fields: dict[str, Any]) -> dict[str, Any]:
+def migrated(version: int, tag: str, fields: dict[str, Any]) -> dict[str, Any]:
     """Today's fields of a type, from those in a file of this format version."""
     for later in sorted(_ADDED):
         if later > version:
-            fields = fields | _ADDED[later].get(type_name, {})
-    if version < 2 and type_name == "Stored" and hasattr(fields["members"], "schema"):
+            fields = fields | _ADDED[later].get(tag, {})
+    if version < 2 and tag == "Stored" and hasattr(fields["members"], "schema"):
         schema = fields["members"].schema
         schema.reading = fields["reading"] or schema.reading
     return fields

@@ -1,4 +1,4 @@
-"""What a model file holds. These types' names and fields are the file format."""
+"""What a model file holds. `STORED_TYPES` is the file format."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,21 +24,11 @@ from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Combiner, Pool
 from outfold.estimators.base import Board
 from outfold.files.archive import ArchiveFormat
-from outfold.learners.boosting import BoostingModel
-from outfold.learners.catboost_trees import CatBoostModel
-from outfold.learners.classic import ClassicModel
+from outfold.files.plain import StoredType
 from outfold.learners.custom import CustomModel
 from outfold.learners.estimator import EstimatorModel
-from outfold.learners.forest import ForestModel
-from outfold.learners.kernel import Cell, Cut, KernelModel
 from outfold.learners.link import Link
-from outfold.learners.network import NetworkModel
-from outfold.learners.penalty_path import LinearModel
-from outfold.learners.prototypes import PrototypeModel
-from outfold.learners.quadratic import QuadraticModel
-from outfold.learners.residual import ResidualModel
-from outfold.learners.ridge import RidgeModel
-from outfold.learners.xgboost_trees import XGBoostModel
+from outfold.learners.registry import FAMILIES
 from outfold.metrics.contract import Objective
 from outfold.oof import Bag
 from outfold.report.contents import Contents, Timeline
@@ -100,12 +90,98 @@ class Stored:
     answers: dict[str, Array]
 
 
+# Each family adds the types of its own models.
 STORED_TYPES = (
-    *(Stored, FoundMembers, GivenMembers, Findings, Bag, Pool, MetaModel, Correction),
-    *(Schema, Levels, Terms, SparseSummary, Profile, DenseInputs, TreeInputs, TargetEncoding),
-    *(Link, LinearModel, ForestModel, BoostingModel, KernelModel, Cut, Cell, NetworkModel),
-    *(QuadraticModel, XGBoostModel, CatBoostModel, ClassicModel, CustomModel, EstimatorModel),
-    *(Fingerprints, Conformal, Verdict, Gain, Contents, Timeline, Explanation, Dependence),
-    *(Diversity, Variance, Decomposition, Reading, Format, Estimate, Objective),
-    *(Originals, CheckRows, LinearInputs, RidgeModel, ResidualModel, PrototypeModel),
+    StoredType(
+        "Stored",
+        Stored,
+        "kind settings classes members combination tilt reading findings check_rows answers",
+    ),
+    StoredType(
+        "FoundMembers",
+        FoundMembers,
+        "schema bags correction carried fingerprints warnings recipe constant latency_ms frontier",
+    ),
+    StoredType("GivenMembers", GivenMembers, "layers combiner originals feature_names is_whole"),
+    StoredType("Findings", Findings, "estimate verdict board conformal contents held_data"),
+    StoredType("Bag", Bag, "models shares"),
+    StoredType("Pool", Pool, "weights_ scale intercept_ floor_ is_never_negative"),
+    StoredType("MetaModel", MetaModel, "model members classes"),
+    StoredType("Correction", Correction, "is_second_layer trees"),
+    StoredType(
+        "Schema",
+        Schema,
+        "names numbers offsets factors dates categories texts is_sparse summary profile "
+        "reasons are_named raw_columns is_precise reading",
+    ),
+    StoredType("Levels", Levels, "names n_repeated common_shares single_share"),
+    StoredType("Terms", Terms, "words idf length"),
+    StoredType("SparseSummary", SparseSummary, "columns scales directions"),
+    StoredType(
+        "Profile",
+        Profile,
+        "quantiles scales missing_share distinct_share n_levels n_repeated_levels",
+    ),
+    StoredType(
+        "DenseInputs",
+        DenseInputs,
+        "numbers flagged one_hot_widths encodings encoding_scales ramp_columns ramp_starts "
+        "ramp_slopes bounds",
+    ),
+    StoredType("TreeInputs", TreeInputs, "native numbers arithmetic encodings uses_sparse"),
+    StoredType("TargetEncoding", TargetEncoding, "columns keys values"),
+    StoredType(
+        "Link", Link, "is_regression centre spread power unit lowest highest objective shift"
+    ),
+    StoredType("CustomModel", CustomModel, "inputs model"),
+    StoredType(
+        "EstimatorModel", EstimatorModel, "estimator method width seen labels kernel_columns"
+    ),
+    StoredType("Fingerprints", Fingerprints, "keys share"),
+    StoredType("Conformal", Conformal, "quantiles n_rows knots sizes lowest"),
+    StoredType("Verdict", Verdict, "best_single over_best_single over_baseline"),
+    StoredType("Gain", Gain, "rival metric rivals_score value low high"),
+    StoredType(
+        "Contents",
+        Contents,
+        "kind target n_rows n_scored classes layers weights combiner columns curves timeline "
+        "diversity explanation",
+    ),
+    StoredType("Timeline", Timeline, "metric singles stacks"),
+    StoredType(
+        "Explanation", Explanation, "metric n_rows n_unmeasured columns importances dependences"
+    ),
+    StoredType("Dependence", Dependence, "column values outputs means"),
+    StoredType(
+        "Diversity",
+        Diversity,
+        "members variance decomposition near_duplicates pairs losses_without",
+    ),
+    StoredType("Variance", Variance, "sigma_squared rho n_members predicted observed"),
+    StoredType(
+        "Decomposition",
+        Decomposition,
+        "loss mean_member_loss diversity combiner_effect ensemble_loss",
+    ),
+    StoredType(
+        "Reading", Reading, "formats names target has_header separator missing keep_case encoding"
+    ),
+    StoredType(
+        "Format",
+        Format,
+        "kind decimal unit sizes day_first is_dotted minutes_first had_unreadable plain_only",
+    ),
+    StoredType(
+        "Estimate", Estimate, "metric value low high baseline beats_baseline greater_is_better"
+    ),
+    StoredType("Objective", Objective, "kind parameter"),
+    StoredType("Originals", Originals, "container width names dtypes kinds levels"),
+    StoredType("CheckRows", CheckRows, "originals cells"),
+    StoredType(
+        "LinearInputs",
+        LinearInputs,
+        "numbers lowest highest logged shifts centres scales flagged waves frequencies phases "
+        "categories n_levels",
+    ),
+    *dict.fromkeys(each for family in FAMILIES.values() for each in family.stored_types),
 )

@@ -4,7 +4,7 @@ import datetime
 import hashlib
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -25,11 +25,28 @@ _LABELS: dict[str, tuple[type, Callable[[str], Any]]] = {
 }
 
 
+@dataclass(frozen=True)
+class StoredType:
+    """A dataclass, and the names under which files hold it and its fields.
+
+    The names in files never change. After renaming an attribute, write `in_file=attribute`.
+    """
+
+    tag: str
+    kind: type
+    fields: str  # with spaces between
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """By their names in files."""
+        return {each.split("=")[0]: each.split("=")[-1] for each in self.fields.split()}
+
+
 class PlainWriter:
     """For a fixed set of dataclasses, and for estimators, whose packages it notes."""
 
-    def __init__(self, types: Iterable[type] = ()) -> None:
-        self._types = set(types)
+    def __init__(self, types: Iterable[StoredType]) -> None:
+        self._types = {each.kind: (each.tag, each.attributes) for each in types}
         self._offsets: dict[bytes, int] = {}  # by content, as fold models share many arrays
         self.arrays = bytearray()
         self.packages: set[str] = set()
@@ -60,10 +77,10 @@ class PlainWriter:
             content, packages = objects.to_bytes(value)
             self.packages |= packages
             return {"estimator": self._bytes(content)}
-        if not is_dataclass(value) or type(value) not in self._types:
+        if type(value) not in self._types:
             raise TypeError(f"A model file cannot hold a {type(value).__name__}.")
-        state = {each.name: self.write(getattr(value, each.name)) for each in fields(value)}
-        return {type(value).__name__: state}
+        tag, attributes = self._types[type(value)]
+        return {tag: {key: self.write(getattr(value, name)) for key, name in attributes.items()}}
 
     def _bytes(self, content: bytes) -> list[int]:
         key = hashlib.sha256(content).digest()
@@ -76,18 +93,18 @@ class PlainWriter:
 class PlainReader:
     """Builds only the given types, and has each check itself if it can.
 
-    `migrate(type name, fields)` gives today's fields for those that the file has.
+    `migrate(tag, fields)` gives today's fields for those that the file has.
     """
 
     def __init__(
         self,
         arrays: bytes | bytearray,
-        types: Iterable[type] = (),
+        types: Iterable[StoredType],
         trusted: Iterable[str] = (),
         migrate: Callable[[str, dict[str, Any]], dict[str, Any]] = lambda _, state: state,
     ) -> None:
         self._arrays, self._migrate = memoryview(arrays), migrate
-        self._types = {kind.__name__: kind for kind in types}
+        self._types = {each.tag: (each.kind, each.attributes) for each in types}
         self._trusted = [trusted] if isinstance(trusted, str) else list(trusted)
 
     def read(self, value: Any) -> Any:
@@ -111,7 +128,8 @@ class PlainReader:
         state = {key: self.read(item) for key, item in content.items()}
         if kind == "dict":
             return state
-        built = self._types[kind](**self._migrate(kind, state))
+        build, attributes = self._types[kind]
+        built = build(**{attributes[key]: item for key, item in self._migrate(kind, state).items()})
         if hasattr(built, "check"):
             built.check()
         return built

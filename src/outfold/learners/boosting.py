@@ -1,5 +1,6 @@
 """Gradient-boosted trees, by LightGBM."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,16 +14,22 @@ from outfold.arrays import Array, sample_rows
 from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses
 from outfold.columns.table import Table
 from outfold.columns.target_encoding import TargetEncoder
+from outfold.files.plain import StoredType
 from outfold.folds import Fold
 from outfold.learners import tree_text
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
+from outfold.learners.costs import Experience, Shape, Sized
+from outfold.learners.family import TARGET_POWERS, Family
+from outfold.learners.linear import Linear
 from outfold.learners.link import Link
-from outfold.learners.residual import fit_on_residuals
+from outfold.learners.residual import ResidualModel, fit_on_residuals
 from outfold.learners.tree_batches import BatchTrees
 from outfold.target import Target
 
 ROUNDS_PER_CHECK = 5
+_HIGHEST_RATE = 0.25  # past it, boosting does better on fewer rows
+_MOST_TREES = 6000  # unless that leaves many classes too few rounds
 BOUNDED_STEPS = {"max_delta_step": 5}  # on a log scale, a step to a rare, huge count overshoots
 _MORE_ROUNDS_ON_ALL_ROWS = 1.15
 _SCOUT_ROWS = 8000
@@ -87,6 +94,8 @@ class Boosting(BuiltIn):
     most_rounds: int = 4000
     starts_linear: bool = False  # the trees fit what least squares leaves of a numeric target
     can_be_monotone: ClassVar[bool] = True
+    # For other boosters: a further fixed cost of a round, and factors for its cost and the rounds.
+    beside_lightgbm: ClassVar[tuple[float, float, float]] = 0, 1, 1
 
     def with_effort(self, factor: float) -> Self:
         return replace(self, rate=self.rate / factor**0.8)
@@ -103,6 +112,48 @@ class Boosting(BuiltIn):
         if self.starts_linear and is_additive:
             return fit_on_residuals(replace(self, starts_linear=False), data, fold, allowance)
         return super().fit(data, fold, allowance)
+
+    def sized_for(self, shape: Shape, seconds: float, experience: Experience) -> Sized:
+        setup_per_row, per_round, round_per_row = self.costs(shape)
+        usual = (0.35 if shape.width == 1 else 0.1) * math.sqrt(min(shape.rows, 40_000)) + 3
+        path = (experience.boosting_path or usual) * self.path_factor()
+        fewest_rounds = min(150, path / _HIGHEST_RATE + 10)
+        rows = shape.affordable_rows(seconds, setup_per_row + fewest_rounds * round_per_row)
+        setup, per_round = 0.005 + rows * setup_per_row, per_round + rows * round_per_row
+        most_rounds = min(self.most_rounds, max(_MOST_TREES // shape.outputs, 400))
+        rounds = min(max((seconds - setup) / per_round, 10), most_rounds)
+        rate = min(max(self.rate, path / rounds), _HIGHEST_RATE)
+        sized = replace(self, rate=rate, most_rounds=most_rounds, most_rows=shape.row_limit(rows))
+        needed = (1.1 * path + 1) / rate + 10
+        completeness = (
+            shape.share_used(rows, 500_000) * min(1, rounds * rate / path) ** 0.5
+        ) ** 0.5
+        return Sized(sized, setup + min(rounds, needed) * per_round, completeness)
+
+    def costs(self, shape: Shape) -> tuple[float, float, float]:
+        """Seconds to set up per row, for a round, and for a round per row."""
+        numbers = min(shape.numbers, self.most_numbers)
+        encoded = sum(n > max(self.most_native_levels, 2) for n in shape.levels)
+        encoded += min(self.crosses, (shape.repeating_numbers + len(shape.levels)) ** 2) * 2 // 3
+        made = encoded * (1 + min(shape.outputs, 6)) + min(self.arithmetic, 2 * numbers**2)
+        columns = numbers + len(shape.levels) + made + shape.sparse_per_row * 2
+        bins = numbers * shape.bins_per_number + made * 128 + shape.sparse_per_row * 300
+        bins += 3 * sum(n for n in shape.levels if n <= self.most_native_levels)
+        leaves = min(self.leaves, 2 + shape.rows / self.fewest_in_leaf / 2)
+        used = columns * self.column_share
+        per_tree = 3e-5 + leaves * (4e-6 + bins * self.column_share * 8e-9)
+        per_row = math.log2(leaves) * (7e-9 + (used + min(used, 20)) * 5.5e-10)
+        per_row += 3.5e-8 * (shape.width > 1)
+        setup = columns * 7e-8 + encoded * 2e-7 + (3e-6 if self.crosses or self.arithmetic else 0)
+        if self.starts_linear:
+            setup += Linear(method="ridge").seconds_for(shape, shape.rows) / shape.rows
+        overhead, factor, _ = self.beside_lightgbm
+        return setup, overhead + shape.outputs * per_tree * factor, shape.outputs * per_row * factor
+
+    def path_factor(self) -> float:
+        """How much further than the default settings these must boost."""
+        factor = self.beside_lightgbm[2] * (2 if self.random_splits else 1)
+        return float((31 / self.leaves) ** 0.7 * factor)
 
     def train(self, job: Job) -> Model:
         link, checkpoints = job.link, job.checkpoints
@@ -243,3 +294,35 @@ def _dataset(
     return lightgbm.Dataset(
         matrix, link.labels(target), weight=weights, categorical_feature=native, params=settings
     )
+
+
+_STORED = (
+    StoredType("BoostingModel", BoostingModel, "inputs trees link"),
+    StoredType("ResidualModel", ResidualModel, "start rest"),
+)
+BOOSTING_SPACE = {
+    "leaves": (4, 128, "log"),
+    "column_share": (0.1, 1.0, "log"),
+    "l2": (0.1, 30.0, "log"),
+    "arithmetic": [0, 12, 20],
+    "crosses": [0, 10, 24],
+    **TARGET_POWERS,
+}
+LEAF_SPACE = {"fewest_in_leaf": (2, 60, "log")}
+_LIGHTGBM = {
+    "random_splits": [False, True],
+    "most_native_levels": [32, 0],
+    **BOOSTING_SPACE,
+    **LEAF_SPACE,
+}
+FAMILIES = (
+    Family(
+        "lightgbm",
+        Boosting(),
+        _LIGHTGBM,
+        promise=1,
+        keeps_of_rows="",
+        stored_types=_STORED,
+        shortest_budget=0,
+    ),
+)

@@ -13,6 +13,7 @@ from outfold.columns.table import Calendar, Table
 from outfold.folds import Fold
 from outfold.learners.checkpoints import Checkpoints
 from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
+from outfold.learners.costs import Experience, Shape, Sized
 from outfold.learners.link import Link
 from outfold.metrics.lookup import loss_of
 from outfold.target import Target
@@ -82,6 +83,10 @@ class BuiltIn:
 
     def link_for(self, target: Target, data: Dataset) -> Link:
         return Link.of(target, self.target_power, data.objective, self.minimises(data))
+
+    def sized_for(self, shape: Shape, seconds: float, experience: Experience) -> Sized:
+        """A copy that is cut down, if need be, so that one fold takes at most `seconds`."""
+        raise NotImplementedError
 
     def train(self, job: Job) -> Model:
         """Fit within `job.allowance`, offering at least one checkpoint."""

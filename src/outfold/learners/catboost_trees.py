@@ -13,9 +13,11 @@ from outfold.arrays import Array, softmax
 from outfold.columns.generated import TreeInputs
 from outfold.columns.table import Table
 from outfold.extras import import_extra
-from outfold.learners.boosting import ROUNDS_PER_CHECK, Boosting
+from outfold.files.plain import StoredType
+from outfold.learners.boosting import BOOSTING_SPACE, ROUNDS_PER_CHECK, Boosting
 from outfold.learners.builtin import Job
 from outfold.learners.contract import Allowance, Dataset, Model
+from outfold.learners.family import Family
 from outfold.learners.link import Link
 
 _SHARE_OF_TIME = 0.85
@@ -66,6 +68,7 @@ class CatBoost(Boosting):
     package: ClassVar[str] = "catboost"
     # Its fit redirects the whole process's logging and signals, so fits cannot share a process.
     foreign: ClassVar[bool] = True
+    beside_lightgbm: ClassVar[tuple[float, float, float]] = 3e-4, 1.3, 3.0
 
     def minimises(self, data: Dataset) -> bool:
         return data.monotone is None
@@ -142,3 +145,18 @@ def _loss_function(link: Link, n_classes: int) -> str:
     if kind == "tweedie":
         return "Poisson" if parameter == 1 else f"Tweedie:variance_power={parameter}"
     return "RMSE" if link.is_regression else "Logloss" if n_classes <= 2 else "MultiClass"
+
+
+_STORED = (StoredType("CatBoostModel", CatBoostModel, "inputs trees seen width link"),)
+FAMILIES = (
+    Family(
+        "catboost",
+        CatBoost(),
+        BOOSTING_SPACE | {"randomness": (0.1, 5.0, "log")},
+        promise=0.4,
+        keeps_of_rows="",
+        stored_types=_STORED,
+        shortest_budget=30,
+        extra="catboost",
+    ),
+)

@@ -15,8 +15,10 @@ from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs
 from outfold.columns.table import N_QUANTILES, Table
 from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.costs import FEWEST_ROWS, MOST_CELLS, Experience, Shape, Sized
 from outfold.learners.link import Link
 
+_LONGEST_BLIND_FIT = 200  # seconds
 MOST_NUMBERS = 300
 MOST_LEVELS = {"one_hot": 32, "target": 2}
 MOST_LANDMARKS = 500
@@ -84,6 +86,26 @@ class Classic(BuiltIn):
     def fit_seconds(self, rows: int, inputs: float, outputs: int) -> float:
         """Roughly, on one core."""
         raise NotImplementedError
+
+    def sized_for(self, shape: Shape, seconds: float, experience: Experience) -> Sized:
+        encoded = shape.dense_inputs(MOST_NUMBERS, MOST_LEVELS[self.encoding])
+        factors = min(encoded, 2 + self.feature_share * MOST_POLYNOMIAL_INPUTS)
+        inputs = {
+            "selected": max(1, self.feature_share * encoded),
+            "kernel": self.feature_share * MOST_LANDMARKS,
+            "polynomial": factors * (factors + 3) / 2,
+        }.get(self.features, encoded)
+
+        def cost(rows: int) -> float:
+            preparing = 0.01 + rows * (encoded * 2e-7 + inputs * (2e-8 + inputs * 5e-11))
+            return preparing + self.fit_seconds(rows, inputs, shape.outputs)
+
+        rows = min(shape.rows, int(MOST_CELLS / 4 / max(inputs, encoded)))
+        # These fits cannot watch a clock, so even an untimed one is held to a few minutes.
+        while rows > FEWEST_ROWS and cost(rows) > min(seconds, _LONGEST_BLIND_FIT):
+            rows = int(rows * 0.8)
+        sized = replace(self, most_rows=shape.row_limit(rows))
+        return Sized(sized, cost(rows), shape.share_used(rows, 20_000) ** 0.5)
 
     def train(self, job: Job) -> ClassicModel:
         target, link = job.target, job.link

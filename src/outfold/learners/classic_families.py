@@ -2,13 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from outfold.arrays import Array
+from outfold.files.plain import StoredType
+from outfold.learners.boosting import BOOSTING_SPACE, LEAF_SPACE
 from outfold.learners.builtin import Job
-from outfold.learners.classic import Classic, usual_gamma
+from outfold.learners.classic import Classic, ClassicModel, usual_gamma
+from outfold.learners.family import IN_ESTIMATORS, TARGET_POWERS, Family
+from outfold.learners.forest import FOREST_SPACE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,3 +172,66 @@ class ClassicBoosting(Classic):
         leaves = min(self.leaves, 2 + rows / self.fewest_in_leaf / 1.5)
         per_tree = leaves * (4e-5 + inputs * 1e-6) + rows * (inputs * 2e-9 + 5e-8)
         return self.rounds * outputs * per_tree
+
+
+_STORED = (
+    StoredType(
+        "ClassicModel",
+        ClassicModel,
+        "numbers scaler levels steps estimator log_prior link sharpness prior_pull",
+    ),
+)
+_PREPROCESSING = {
+    "imputation": ["median", "mean"],
+    "encoding": ["one_hot", "target"],
+    "scaling": ["standard", "robust", "quantile"],
+    "features": ["all", "selected", "pca", "kernel", "polynomial"],
+    "feature_share": (0.1, 1.0),
+    **TARGET_POWERS,
+}
+# On kernel features, trees are slow and gain nothing.
+_FOR_TREES = _PREPROCESSING | {"features": ["all", "selected", "pca", "polynomial"]}
+_SVM = {"cost": (0.1, 300.0, "log"), "gamma": (0.03, 10.0, "log"), "margin": (0.02, 0.4, "log")}
+_NEIGHBOURS = {"count": (2, 100, "log"), "weighting": ["distance", "uniform"]}
+_DISCRIMINANT = {"shrinkage": (1e-3, 0.9, "log"), "is_quadratic": [False, True]}
+_CLASSIC_BOOSTING = {
+    "rate": (0.02, 0.2, "log"),
+    "rounds": (60, 600, "log"),
+    **{key: BOOSTING_SPACE[key] for key in ("leaves", "column_share", "l2")},
+    **LEAF_SPACE,
+}
+_family = partial(Family, keeps_of_rows=IN_ESTIMATORS, stored_types=_STORED)
+FAMILIES = (
+    _family(
+        "svm", Svm(), _SVM | _PREPROCESSING | {"features": ["all", "selected", "pca"]}, promise=0.6
+    ),
+    _family("knn", Neighbours(), _NEIGHBOURS | _PREPROCESSING, promise=0.15),
+    _family(
+        "naive_bayes",
+        NaiveBayes(),
+        {"smoothing": (1e-6, 1.0, "log")} | _PREPROCESSING,
+        promise=0.03,
+        is_for_classes=True,
+    ),
+    _family(
+        "discriminant",
+        Discriminant(),
+        _DISCRIMINANT | _PREPROCESSING,
+        promise=0.15,
+        is_for_classes=True,
+    ),
+    _family("decision_tree", Tree(), {"depth": (2, 20)} | LEAF_SPACE | _FOR_TREES, promise=0.03),
+    _family(
+        "sklearn_linear",
+        ClassicLinear(),
+        {"penalty": (1e-3, 1e3, "log")} | _PREPROCESSING,
+        promise=0.3,
+    ),
+    _family(
+        "sklearn_forest",
+        ClassicForest(),
+        FOREST_SPACE | {"best_splits": [False, True]} | _FOR_TREES,
+        promise=0.4,
+    ),
+    _family("sklearn_boosting", ClassicBoosting(), _CLASSIC_BOOSTING | _FOR_TREES, promise=1),
+)

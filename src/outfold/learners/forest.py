@@ -1,5 +1,6 @@
 """Random forests and extremely randomised trees, grown by scikit-learn and kept as arrays."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -9,7 +10,10 @@ from sklearn import config_context
 from outfold.arrays import Array, rounded_down
 from outfold.columns.dense import DenseInputs
 from outfold.columns.table import Table
+from outfold.files.plain import StoredType
 from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.costs import Experience, Shape, Sized
+from outfold.learners.family import TARGET_POWERS, Family
 from outfold.learners.link import Link
 
 _MOST_PATHS_AT_ONCE = 60_000
@@ -79,6 +83,17 @@ class Forest(BuiltIn):
     def with_effort(self, factor: float) -> Self:
         return replace(self, n_trees=int(self.n_trees * factor))
 
+    def sized_for(self, shape: Shape, seconds: float, experience: Experience) -> Sized:
+        inputs = shape.dense_inputs(200, 8) * self.column_share * (4 if self.best_splits else 1)
+        per_row = math.log2(shape.rows + 1) * (inputs * 6e-9 + 9e-8 + shape.outputs * 4e-9)
+        rows = shape.affordable_rows(seconds / 20, per_row)
+        per_tree = 4e-4 + rows * per_row
+        trees = int(min(self.n_trees, max(10, seconds / per_tree)))
+        sized = replace(self, n_trees=trees, most_rows=shape.row_limit(rows))
+        return Sized(
+            sized, trees * per_tree, shape.share_used(rows, 100_000) * min(1, trees / 40) ** 0.5
+        )
+
     def train(self, job: Job) -> ForestModel:
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor  # slow to import
 
@@ -132,3 +147,31 @@ def _flatten(tree: Any, values: Array, first_split: int, first_leaf: int) -> tup
     thresholds = rounded_down(tree.threshold[splits])
     columns = tree.feature[splits].astype(np.min_scalar_type(tree.n_features))
     return numbers[:1], columns, thresholds, numbers[children.ravel()], values[~splits]
+
+
+_STORED = (
+    StoredType(
+        "ForestModel", ForestModel, "inputs roots columns thresholds children leaves prior link"
+    ),
+)
+FOREST_SPACE = {"column_share": (0.1, 1.0), "fewest_in_leaf": (1, 12, "log")}
+_KEPT = "leaves that can hold a single row's target"
+FAMILIES = (
+    Family(
+        "extra_trees",
+        Forest(),
+        FOREST_SPACE | TARGET_POWERS,
+        promise=0.1,
+        keeps_of_rows=_KEPT,
+        stored_types=_STORED,
+        shortest_budget=0,
+    ),
+    Family(
+        "random_forest",
+        Forest(best_splits=True),
+        FOREST_SPACE | TARGET_POWERS,
+        promise=0.1,
+        keeps_of_rows=_KEPT,
+        stored_types=_STORED,
+    ),
+)

@@ -14,8 +14,11 @@ import numpy as np
 from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs
 from outfold.columns.table import Table
+from outfold.files.plain import StoredType
 from outfold.learners import matern
 from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.costs import MOST_CELLS, Experience, Shape, Sized
+from outfold.learners.family import Family
 from outfold.learners.link import Link
 
 _OVERLAP = 0.05
@@ -100,6 +103,29 @@ class Kernel(BuiltIn):
             cell_rows=int(self.cell_rows * factor**0.4),
         )
 
+    def sized_for(self, shape: Shape, seconds: float, experience: Experience) -> Sized:
+        inputs = shape.dense_inputs(self.most_numbers, n_ramps=self.n_ramps)
+        batch = min(self.batch_size, shape.rows)
+        per_step = 3e-4 + batch**2 * (1.2e-8 + batch * 3e-11 + inputs * 8e-11)
+        steps = int(min(self.n_steps, max(6, 0.4 * seconds / per_step)))
+        left = max(seconds - steps * per_step, seconds / 4)
+
+        def per_row(cell_rows: int) -> float:
+            size, copies = float(shape.rows), 1.0
+            while size > cell_rows:
+                size, copies = size * 0.55, copies * 1.1
+            return copies * (3e-6 + size * (6e-9 + inputs * 3e-11 + size * 4e-12))
+
+        cell_rows = self.cell_rows
+        while cell_rows > 1000 and shape.rows * per_row(cell_rows) > left:
+            cell_rows = int(cell_rows * 0.7)
+        # The model keeps its rows, so their number is bounded however long the budget is.
+        rows = min(shape.affordable_rows(left, per_row(cell_rows)), int(MOST_CELLS / 20 / inputs))
+        sized = replace(self, n_steps=steps, cell_rows=cell_rows, most_rows=shape.row_limit(rows))
+        return Sized(
+            sized, steps * per_step + rows * per_row(cell_rows), shape.share_used(rows, 60_000)
+        )
+
     def train(self, job: Job) -> KernelModel:
         link, random = job.link, np.random.default_rng(job.seed)
         inputs, matrix = job.dense_inputs(most_numbers=self.most_numbers, n_ramps=self.n_ramps)
@@ -159,3 +185,27 @@ def _wide_direction(points: Array, random: np.random.Generator) -> Array:
         direction = sample.T @ (sample @ direction)
         direction /= np.linalg.norm(direction) + 1e-30
     return direction
+
+
+_STORED = (
+    StoredType("KernelModel", KernelModel, "inputs scales root link softness power"),
+    StoredType("Cut", Cut, "direction threshold below above"),
+    StoredType("Cell", Cell, "centre points dual level"),
+)
+_SPACE = {
+    "batch_size": (300, 700),
+    "cell_rows": (1200, 3000),
+    "n_ramps": [0, 4, 8],
+    "target_power": [1.0, 0.5, 0.0],
+}
+FAMILIES = (
+    Family(
+        "kernel_ridge",
+        Kernel(),
+        _SPACE,
+        promise=0.15,
+        keeps_of_rows="scaled training rows, as kernel landmarks",
+        stored_types=_STORED,
+        shortest_budget=0,
+    ),
+)

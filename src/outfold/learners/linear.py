@@ -1,13 +1,18 @@
 """The linear family: one set of settings for several ways of fitting a linear model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from outfold.files.plain import StoredType
 from outfold.learners import penalty_path, ridge
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.contract import Dataset, Model
-from outfold.learners.discriminant import fit_discriminant
+from outfold.learners.costs import FEWEST_ROWS, USUALLY_CLEAR, Experience, Shape, Sized
+from outfold.learners.discriminant import MOST_LEVELS, fit_discriminant
+from outfold.learners.family import Family
 from outfold.learners.link import Link
+from outfold.learners.penalty_path import LinearModel
+from outfold.learners.ridge import RidgeModel
 from outfold.target import Target
 
 METHODS = ("ridge", "stepwise", "discriminant", "path")
@@ -45,6 +50,36 @@ class Linear(BuiltIn):
     def link_for(self, target: Target, data: Dataset) -> Link:
         return Link.of(target, self.target_power, data.objective, True, self.method != "path")
 
+    def sized_for(self, shape: Shape, seconds: float, experience: Experience) -> Sized:
+        rows = shape.rows
+        while rows > FEWEST_ROWS and self.seconds_for(shape, rows) > seconds:
+            rows = max(int(rows * 0.85), FEWEST_ROWS)
+        sized = replace(self, most_rows=shape.row_limit(rows))
+        return Sized(sized, self.seconds_for(shape, rows), shape.share_used(rows, 50_000) ** 0.2)
+
+    def seconds_for(self, shape: Shape, rows: int) -> float:
+        if self.method == "path":
+            inputs = shape.dense_inputs(self.most_numbers, n_ramps=self.n_ramps)
+            per_row = (inputs + 8 * shape.sparse_per_row) * (1 + 0.2 * shape.width) * 4e-8
+            return 0.008 + rows * (per_row + shape.width * 2e-6) * (3 if self.l1_share else 1)
+        dense = min(shape.numbers, self.most_numbers) + shape.waves
+        seconds = 0.002 + rows * dense * (3e-8 if self.logs else 1.5e-8)
+        if self.method == "discriminant":
+            dense += min(sum(shape.levels), MOST_LEVELS)
+            return seconds + rows * dense * (1e-8 + dense * 3e-11) + dense**3 * 5e-10
+        filled = len(shape.levels) + shape.sparse_per_row
+        if self.method == "stepwise":
+            seconds += rows * dense * 3e-8
+            dense, filled = min(dense, USUALLY_CLEAR), min(filled, USUALLY_CLEAR)
+        solved = min(dense, rows)
+        seconds += (
+            rows * dense * solved * (3e-11 if shape.width == 1 else 1.5e-10) + solved**3 * 6e-10
+        )
+        per_output = (
+            3e-7 + filled * 2e-7 + solved * (1e-8 if shape.width <= 2 and not filled else 4e-8)
+        )
+        return seconds + rows * (per_output * shape.outputs**0.7 + (shape.width - 1) * 8e-7)
+
     def train(self, job: Job) -> Model:
         if self.method == "path":
             return penalty_path.fit(job, self.n_ramps, self.most_numbers, self.l1_share)
@@ -53,3 +88,30 @@ class Linear(BuiltIn):
         if self.method == "discriminant":
             return fit_discriminant(job, inputs, dense)
         return ridge.fit(job, inputs, dense)
+
+
+_STORED = (
+    StoredType("RidgeModel", RidgeModel, "inputs of_dense of_levels of_sparse intercept link"),
+    StoredType("LinearModel", LinearModel, "inputs coefficients intercept link"),
+)
+_RAMPS = {"n_ramps": [0, 4, 8, 16], "target_power": [1.0, 0.5, 0.0]}
+FAMILIES = (
+    Family(
+        "linear",
+        Linear(),
+        _RAMPS,
+        promise=0.02,
+        keeps_of_rows="",
+        stored_types=_STORED,
+        shortest_budget=0,
+        is_quick=True,
+    ),
+    Family(
+        "glm",
+        Linear(l1_share=0.5),
+        _RAMPS | {"l1_share": (0.05, 1.0)},
+        promise=0.05,
+        keeps_of_rows="",
+        stored_types=_STORED,
+    ),
+)

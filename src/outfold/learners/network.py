@@ -10,8 +10,11 @@ import numpy as np
 from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs
 from outfold.columns.table import Table
+from outfold.files.plain import StoredType
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.contract import Dataset
+from outfold.learners.costs import MOST_CELLS, Experience, Shape, Sized
+from outfold.learners.family import TARGET_POWERS, Family
 from outfold.learners.link import Link
 from outfold.learners.optimisers import Adam, Muon
 
@@ -88,6 +91,22 @@ class Network(BuiltIn):
 
     def minimises(self, data: Dataset) -> bool:
         return True
+
+    def sized_for(self, shape: Shape, seconds: float, experience: Experience) -> Sized:
+        inputs = shape.dense_inputs(self.most_numbers, n_ramps=self.n_ramps)
+        weights = self.width * (inputs + (self.depth - 1) * self.width + shape.width)
+        batch = self.batch_rows(shape.rows)
+        units = self.width * self.depth
+        per_step = 3e-4 + weights * (2.2e-8 + batch * 8e-11) + batch * units * 1.5e-9
+        # The inputs must fit in memory, and encoding them must leave time to learn from them.
+        per_row = inputs * 1e-8
+        rows = min(shape.affordable_rows(seconds / 5, per_row), int(MOST_CELLS / inputs))
+        steps = min(self.count_steps(shape.rows), max(seconds - rows * per_row, 0) / per_step)
+        epochs = self.epochs * steps / self.count_steps(rows)
+        sized = replace(self, epochs=epochs, most_rows=shape.row_limit(rows))
+        completeness = min(1, steps / min(self.count_steps(shape.rows), 1000)) ** 0.4
+        completeness *= shape.share_used(rows, 100_000) ** 0.5
+        return Sized(sized, rows * per_row + steps * per_step, completeness)
 
     def train(self, job: Job) -> NetworkModel:
         link, checkpoints, random = job.link, job.checkpoints, np.random.default_rng(job.seed)
@@ -201,3 +220,28 @@ class _Trainer:
     def update(self, pace: float, freshness: float) -> None:
         for parameter in (self._gate, *self._weights, *self._biases):
             parameter.update(pace, freshness)
+
+
+_STORED = (StoredType("NetworkModel", NetworkModel, "inputs layers link"),)
+_NETWORK = {
+    "width": (64, 256, "log"),
+    "depth": (2, 4),
+    "dropout": (0.0, 0.3),
+    "rate": (0.015, 0.1, "log"),
+    "decay": (0.004, 0.08, "log"),
+    "gate_decay": (0.001, 0.04, "log"),
+    "epochs": (12.0, 80.0, "log"),
+    "n_ramps": [0, 6, 16, 32],
+    **TARGET_POWERS,
+}
+FAMILIES = (
+    Family(
+        "mlp",
+        Network(),
+        _NETWORK,
+        promise=1,
+        keeps_of_rows="",
+        stored_types=_STORED,
+        shortest_budget=0,
+    ),
+)

@@ -12,7 +12,10 @@ import numpy as np
 from outfold.arrays import Array, sample_rows
 from outfold.columns.dense import DenseInputs
 from outfold.columns.table import Table
+from outfold.files.plain import StoredType
 from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.costs import Experience, Shape, Sized
+from outfold.learners.family import Family
 from outfold.learners.link import Link
 
 _COUNTS = (1, 2, 4, 8, 16, 32)  # of the nearest prototypes that are averaged
@@ -53,6 +56,13 @@ class Prototypes(BuiltIn):
     most_numbers: int = 200
     most_refits: ClassVar[int] = 1
 
+    def sized_for(self, shape: Shape, seconds: float, experience: Experience) -> Sized:
+        inputs, count = shape.dense_inputs(self.most_numbers), self.most_prototypes
+        per_row = 2e-6 + min(count, shape.rows) * (4e-9 + inputs * 4e-11) + shape.width * 1e-7
+        rows = shape.affordable_rows(seconds, per_row)
+        sized = replace(self, most_rows=shape.row_limit(rows))
+        return Sized(sized, 0.003 + rows * per_row, shape.share_used(rows, 20_000) ** 0.5)
+
     def train(self, job: Job) -> PrototypeModel:
         target, held_out = job.target, job.checkpoints.table
         inputs, matrix = job.dense_inputs(self.most_numbers)
@@ -86,3 +96,18 @@ def _nearest(rows: Array, points: Array, count: int) -> Array:
         order = np.argsort(np.take_along_axis(distances, near, axis=1), axis=1, kind="stable")
         found.append(np.take_along_axis(near, order, axis=1))
     return np.concatenate(found)
+
+
+_STORED = (StoredType("PrototypeModel", PrototypeModel, "inputs points goals prior link count"),)
+FAMILIES = (
+    Family(
+        "prototypes",
+        Prototypes(),
+        {},
+        promise=0,
+        keeps_of_rows="means of a few neighbouring training rows, and of their targets",
+        stored_types=_STORED,
+        shortest_budget=0,
+        is_quick=True,
+    ),
+)

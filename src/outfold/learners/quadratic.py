@@ -7,7 +7,10 @@ import numpy as np
 
 from outfold.arrays import Array, softmax
 from outfold.columns.table import Table
+from outfold.files.plain import StoredType
 from outfold.learners.builtin import BuiltIn, Job
+from outfold.learners.costs import Experience, Shape, Sized
+from outfold.learners.family import Family
 
 # How far each class's covariance is pulled to the pooled one, and what its diagonal gains.
 _SHRINKAGES = ((0.9, 0.1), (0.5, 0.03), (0.2, 0.003), (0.03, 0.001))
@@ -43,6 +46,13 @@ class Quadratic(BuiltIn):
     most_numbers: int = 60
     most_refits: ClassVar[int] = 1
 
+    def sized_for(self, shape: Shape, seconds: float, experience: Experience) -> Sized:
+        inputs = min(shape.numbers, self.most_numbers)
+        per_row = 5e-7 * shape.width + inputs * (2e-8 + shape.width * 5e-9)
+        rows = shape.affordable_rows(seconds, per_row)
+        sized = replace(self, most_rows=shape.row_limit(rows))
+        return Sized(sized, 0.003 + rows * per_row, shape.share_used(rows, 20_000) ** 0.2)
+
     def train(self, job: Job) -> QuadraticModel:
         target, held_out = job.target, job.checkpoints.table
         numbers = job.screen.numbers(self.most_numbers)
@@ -65,3 +75,21 @@ class Quadratic(BuiltIn):
             densities = model.log_densities(held_out)
             options += [(replace(model, sharpness=each), densities) for each in _SHARPNESSES]
         return job.checkpoints.choose(options, lambda each: each[0].finish(each[1]))[0]
+
+
+_STORED = (
+    StoredType("QuadraticModel", QuadraticModel, "numbers means whiteners log_prior sharpness"),
+)
+FAMILIES = (
+    Family(
+        "quadratic",
+        Quadratic(),
+        {},
+        promise=0,
+        keeps_of_rows="",
+        stored_types=_STORED,
+        shortest_budget=0,
+        is_for_classes=True,
+        is_quick=True,
+    ),
+)

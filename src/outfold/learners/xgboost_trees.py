@@ -10,8 +10,16 @@ from outfold.arrays import Array
 from outfold.columns.generated import TreeInputs
 from outfold.columns.table import Table
 from outfold.extras import import_extra
-from outfold.learners.boosting import BOUNDED_STEPS, Boosting, as_predictions
+from outfold.files.plain import StoredType
+from outfold.learners.boosting import (
+    BOOSTING_SPACE,
+    BOUNDED_STEPS,
+    LEAF_SPACE,
+    Boosting,
+    as_predictions,
+)
 from outfold.learners.builtin import Job
+from outfold.learners.family import Family
 from outfold.learners.link import Link
 
 _LARGEST = 1e38  # generated features can overflow, and XGBoost refuses infinity
@@ -52,6 +60,7 @@ class XGBoost(Boosting):
     most_native_levels: int = 0
     row_share: float = 0.8
     package: ClassVar[str] = "xgboost"
+    beside_lightgbm: ClassVar[tuple[float, float, float]] = 1e-4, 1.3, 1.0
 
     def train(self, job: Job) -> XGBoostModel:
         xgboost, target, link = import_extra("xgboost"), job.target, job.link
@@ -108,3 +117,18 @@ def _objective(job: Job) -> dict[str, Any]:
     if job.target.width == 2:
         return {"objective": "binary:logistic", "base_score": job.target.baseline()[1]}
     return {"objective": "multi:softprob", "num_class": job.target.width}
+
+
+_STORED = (StoredType("XGBoostModel", XGBoostModel, "inputs trees link"),)
+FAMILIES = (
+    Family(
+        "xgboost",
+        XGBoost(),
+        BOOSTING_SPACE | LEAF_SPACE | {"row_share": (0.5, 1.0)},
+        promise=0.4,
+        keeps_of_rows="",
+        stored_types=_STORED,
+        shortest_budget=30,
+        extra="xgboost",
+    ),
+)

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 from outfold.figures import near_match
 from outfold.learners.custom import CustomLearner
 from outfold.learners.estimator import learner_for
+from outfold.learners.family import IN_ESTIMATORS, Family
 from outfold.learners.inspection import refuse_if_fitted
-from outfold.search.families import Family
 from outfold.target import Target
 
 _PROMISE = 2.0  # whoever writes a space wants it searched
@@ -58,4 +58,10 @@ def own_family(name: str, given: Any, target: Target, seed: int) -> Family:
         from outfold.search.spaces import Space
 
         Space(space)
-    return Family(name, CustomLearner(learner, seed, custom.raw, prefix), space, _PROMISE)
+    return Family(
+        name,
+        CustomLearner(learner, seed, custom.raw, prefix),
+        space,
+        promise=_PROMISE,
+        keeps_of_rows=IN_ESTIMATORS,
+    )

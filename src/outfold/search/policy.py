@@ -15,11 +15,13 @@ from dataclasses import replace
 import numpy as np
 
 from outfold.learners.builtin import BuiltIn
+from outfold.learners.costs import Shape, Sized
+from outfold.learners.registry import FAMILIES
 from outfold.search.candidate import Candidate
 from outfold.search.extension import LEAST_SHARE_OF_BLEND, Extension
 from outfold.search.portfolio import Entry
 from outfold.search.request import Given, Request
-from outfold.search.sizing import Shape, Sized, fit_into, learn_from
+from outfold.search.sizing import fit_into, learn_from
 from outfold.search.splits import Splits
 from outfold.search.tuning import Arm, Tuner
 from outfold.target import Target
@@ -35,7 +37,7 @@ _TRIAL_SHARE = 0.06  # of the race's time
 _SHORTEST_BUDGET_TO_TUNE = 15  # unasked
 _MOST_FOR_AN_EARLIER = 0.5  # of the budget, to finish a candidate from a store
 _WORTH_ANOTHER_TRY = 2  # times the seconds that an entry had in an earlier search
-_QUICK_FAMILIES = {"linear", "quadratic", "prototypes"}
+_QUICK_FAMILIES = {name for name, family in FAMILIES.items() if family.is_quick}
 # A quick model that earns this weight on a sample of the rows gets this share of the race for more.
 _WEIGHT_FOR_MORE_ROWS, _SHARE_FOR_MORE_ROWS = 0.3, 0.3
 _FEW_CORES = 4  # the members' further fits fill this many; on more, the race goes on beside them

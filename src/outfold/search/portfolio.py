@@ -7,6 +7,7 @@ from outfold.learners import classic_families as classic
 from outfold.learners.boosting import Boosting
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.catboost_trees import CatBoost
+from outfold.learners.costs import Shape
 from outfold.learners.forest import Forest
 from outfold.learners.kernel import Kernel
 from outfold.learners.linear import Linear
@@ -14,7 +15,6 @@ from outfold.learners.network import Network
 from outfold.learners.prototypes import Prototypes
 from outfold.learners.quadratic import Quadratic
 from outfold.learners.xgboost_trees import XGBoost
-from outfold.search.sizing import Shape
 
 _PROMISE_IF_ASKED_FOR = 2.0
 _MANY_CLASSES = 30

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from outfold.combiners.pool import Pool
-from outfold.extras import EXTRAS, require_extra
+from outfold.extras import require_extra
 from outfold.figures import near_match
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.custom import CustomLearner
+from outfold.learners.family import Family, Needs
+from outfold.learners.registry import FAMILIES
 from outfold.search.candidate import Candidate
-from outfold.search.families import FAMILIES, Family, Needs
 from outfold.search.request import Given, Plan
 
 FORMAT_VERSION = 2
@@ -167,8 +168,8 @@ def _learner(member: Mapping[str, Any], own: Mapping[str, Family]) -> BuiltIn | 
         return replace(
             learner, settings={key: _chosen(family, key, settings[key]) for key in settings}
         )
-    if name in EXTRAS:
-        require_extra(name)
+    if family.extra:
+        require_extra(family.extra)
     known = [each.name for each in fields(learner)]
     for key, value in settings.items():
         if key not in known:

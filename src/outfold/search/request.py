@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from outfold.combiners.pool import Combiner
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.custom import CustomLearner
+from outfold.learners.family import Family
 from outfold.metrics.contract import Metric
-from outfold.search.families import Family
 from outfold.search.portfolio import Entry
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from outfold.execution.tasks import Task
 from outfold.learners.builtin import BuiltIn
+from outfold.learners.registry import FAMILIES
 from outfold.search.candidate import Candidate
-from outfold.search.families import FAMILIES
 from outfold.search.request import Request
 from outfold.search.splits import Splits
 from outfold.store.fingerprint import Fingerprint

@@ -7,13 +7,13 @@ from typing import Any
 from outfold.execution.batch import on_cluster
 from outfold.execution.local import LocalExecutor
 from outfold.learners.contract import Dataset
+from outfold.learners.costs import Shape
 from outfold.notices import warn
 from outfold.search.agenda import Search
 from outfold.search.found import Found, collect
 from outfold.search.policy import Policy
 from outfold.search.request import Request
 from outfold.search.resuming import earlier_candidates
-from outfold.search.sizing import Shape
 from outfold.search.splits import Splits
 from outfold.store.folder import Store
 from outfold.store.shelf import Shelf

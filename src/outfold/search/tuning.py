@@ -16,9 +16,9 @@ import numpy as np
 from outfold.folds import deal_rows
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.custom import CustomLearner
+from outfold.learners.family import Family
 from outfold.metrics.lookup import smooth_metric
 from outfold.search.candidate import Candidate
-from outfold.search.families import Family
 from outfold.search.request import Request
 from outfold.search.splits import Splits
 from outfold.target import Target

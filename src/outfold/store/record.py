@@ -1,4 +1,4 @@
-"""One finished fit, as a store keeps it. These fields are the store's format."""
+"""One finished fit, as a store keeps it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from outfold.arrays import Array
 from outfold.files.archive import Archive, ArchiveFormat, NewerFormatError
-from outfold.files.plain import PlainReader, PlainWriter
+from outfold.files.plain import PlainReader, PlainWriter, StoredType
 
 FORMAT = ArchiveFormat("outfold-fit", 1, "a stored fit")
 RECORD_SUFFIX, MODEL_SUFFIX = ".fit", ".model"
@@ -31,7 +31,7 @@ class Record:
         return folder / f"{self.model}{MODEL_SUFFIX}"
 
     def write(self, path: Path) -> None:
-        writer = PlainWriter([Record])
+        writer = PlainWriter([STORED_RECORD])
         FORMAT.write(path, Archive({}, writer.write(self), writer.arrays))
 
     @classmethod
@@ -40,9 +40,16 @@ class Record:
         try:
             archive = FORMAT.read(path)
             with FORMAT.finding_damage(path):
-                record: Self = PlainReader(archive.arrays, [cls]).read(archive.state)
+                record: Self = PlainReader(archive.arrays, [STORED_RECORD]).read(archive.state)
         except NewerFormatError:
             raise
         except (FileNotFoundError, ValueError):
             return None
         return record
+
+
+STORED_RECORD = StoredType(
+    "Record",
+    Record,
+    "entry candidate fold fold_digest n_rows classes rows held_out learnt seconds model note",
+)

@@ -25,11 +25,11 @@ from outfold.estimators.base import Classifier, Regressor, Standing
 from outfold.execution.cores import count_cores
 from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
+from outfold.learners.family import Family, Needs
 from outfold.metrics.lookup import find_metric
 from outfold.notices import warn
 from outfold.oof import Bag, OutOfFold
 from outfold.search.depth import find_correction
-from outfold.search.families import Family, Needs
 from outfold.search.found import Found
 from outfold.search.recipe import CARRIED, Recipe, as_plain, describe_member
 from outfold.search.request import Plan, Progress, Request

@@ -7,8 +7,10 @@ from typing import Any
 
 from outfold.estimators import members
 from outfold.estimators.automatic.board import STACK_ROWS
+from outfold.learners.family import Family, Needs
+from outfold.learners.registry import FAMILIES
 from outfold.search.custom import own_family
-from outfold.search.families import FAMILIES, Family, Needs, choose_families
+from outfold.search.families import choose_families
 from outfold.search.portfolio import PORTFOLIO, entries_of
 from outfold.search.request import Given, Plan
 from outfold.target import Target

@@ -32,6 +32,7 @@ from outfold.figures import some_of
 from outfold.folds import Fold, refit_fold
 from outfold.learners.contract import Dataset
 from outfold.learners.estimator import METHODS, EstimatorLearner, learner_for
+from outfold.learners.family import IN_ESTIMATORS
 from outfold.metrics.for_classes import ACCURACY
 from outfold.metrics.lookup import default_metric
 from outfold.notices import warn
@@ -280,7 +281,7 @@ class HandBuilt(Saved):
         names = some_of([name for layer in self._layer_names() for name in layer])
         levels = list(self._originals.levels) if self._originals else []
         repeated = [f"the common levels: {some_of(levels)}"] if levels else []
-        return [exposure.ALWAYS, *repeated, f"{exposure.IN_ESTIMATORS}: {names}"]
+        return [exposure.ALWAYS, *repeated, f"{IN_ESTIMATORS}: {names}"]
 
     def _column_notes(self) -> list[list[str]]:
         kinds = self._originals.kinds_by_name() if self._originals else {}
