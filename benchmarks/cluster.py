@@ -33,11 +33,13 @@ def beside_local() -> None:
     X, y = make_classification(20_000, 20, n_informative=10, random_state=0)
     model = AutoStackClassifier(None, max_models=13, exclude=EXTRAS, n_jobs=2)
     local = seconds(model.fit, X, y)
-    in_fits = sum(each.fit_seconds for each in model._standings)
+    in_fits = sum(each.fit_seconds for each in model.assessment_.stack.candidates.records)
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
         dask = seconds(model.set_params(client=client).fit, X, y)
-    slowdown = sum(each.fit_seconds for each in model._standings) / in_fits
+    slowdown = (
+        sum(each.fit_seconds for each in model.assessment_.stack.candidates.records) / in_fits
+    )
     print(
         f"Local {local:.1f} s, Dask {dask:.1f} s: {dask / local:.3f} times; "
         f"the fits alone {slowdown:.3f}",

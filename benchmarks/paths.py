@@ -86,7 +86,7 @@ def hand_built(X: pd.DataFrame, y: pd.Series) -> Iterator[Row]:
 def automatic(X: pd.DataFrame, y: pd.Series) -> Iterator[Row]:
     model, (new, new_y) = outfold.AutoStackRegressor(BUDGET), table(len(X), 1)
     yield "Automatic: fit", "its budget", seconds(model.fit, X, y), BUDGET
-    encoded, bags = model._encode(new), model._member_bags().values()
+    encoded, bags = model.predictor_.members.encode(new), model.predictor_.members.bags.values()
     own = sum(seconds(each.predict, encoded, repeats=2) for bag in bags for each in bag.models)
     predict = seconds(model.predict, new, repeats=2)
     yield "Automatic: predict", "its members", predict, own

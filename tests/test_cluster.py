@@ -156,7 +156,9 @@ def test_a_search_equals_a_local_one_and_fetches_only_its_members(client, expect
     assert_array_equal(model.predict_proba(X), expected)
     assert_array_equal(load(tmp_path / "model.outfold").predict_proba(X), expected)
     idle = [name for name in model.oof_predictions_ if not model.weights_[name]]
-    assert idle and not any(model._bags[name].is_at_hand for name in idle)
+    assert idle and not any(
+        model.assessment_.stack.candidates.members.bags[name].is_at_hand for name in idle
+    )
     assert not any(
         "outfold" in str(each)
         for each in client.run(lambda dask_worker: list(dask_worker.plugins)).values()

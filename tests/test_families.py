@@ -186,8 +186,8 @@ def test_a_search_space_is_tuned_and_poor_trials_are_dropped_early(tuned):
 
 
 def test_the_estimate_leaves_out_the_rows_that_steered_the_tuning(tuned):
-    fit = tuned._cross_fit()
-    unseen = ~tuned._steering[fit.rows]
+    fit = tuned.assessment_.stack.cross_fit
+    unseen = ~tuned.assessment_.stack.candidates.steering[fit.rows]
     errors = (fit.predictions[:, 0] - fit.target.values)[unseen]
     assert unseen.sum() == 300  # three folds of five
     assert tuned.estimate_.value == pytest.approx(np.sqrt(np.mean(errors**2)))

@@ -10,13 +10,13 @@ from helpers import with_boosters
 from numpy.testing import assert_allclose
 
 from outfold.columns.schema import learn_schema
-from outfold.estimators.stored import STORED_TYPES
 from outfold.files.plain import PlainReader, PlainWriter
 from outfold.folds import Fold
 from outfold.learners.contract import Allowance, Dataset
 from outfold.learners.costs import Experience, Shape
 from outfold.learners.family import Needs
 from outfold.learners.registry import FAMILIES
+from outfold.persistence.stored import STORED_TYPES
 from outfold.search.portfolio import PORTFOLIO
 from outfold.target import read_target
 

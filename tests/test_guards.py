@@ -93,7 +93,7 @@ def test_a_table_with_few_possible_rows_is_not_duplicated(n_columns):
     X = np.random.default_rng(0).integers(2, size=(2000, n_columns))
     y = X[:, 0] + np.random.default_rng(1).normal(size=2000)
     model = fit_quietly(AutoStackRegressor(**QUICK), np.hstack([X, 1 - X]), y)
-    assert model._table.target.groups is None
+    assert model.assessment_.stack.combining.table.target.groups is None
     assert model.evaluate(np.hstack([X, 1 - X])[:50], y[:50] + 1).rows_seen == 0
 
 

@@ -33,9 +33,9 @@ from outfold import (
     Vote,
     load,
 )
-from outfold.estimators.stored import MODEL_FILE
 from outfold.files.archive import Archive
 from outfold.learners import tree_text
+from outfold.persistence.stored import MODEL_FILE
 
 pytestmark = pytest.mark.xdist_group("model_file")  # so that its fixtures are fitted once
 SMALL = Path(__file__).parent / "fixtures" / "format_1" / "values.outfold"

@@ -14,7 +14,7 @@ from outfold import AutoStackRegressor, Average, StackRegressor
 from outfold.columns.schema import learn_schema
 from outfold.combiners.pool import Pool
 from outfold.combiners.trimming import Imitation, Price
-from outfold.estimators.automatic import latency
+from outfold.ensemble import latency
 from outfold.execution.cores import one_blas_thread
 from outfold.folds import refit_fold
 from outfold.learners import tree_text
@@ -136,9 +136,9 @@ def clock(monkeypatch):
 
     def median_ms(function, _):
         owner = function.__self__
-        if function.__name__ == "_encode":
+        if function.__name__ == "encode":
             return 0
-        bags = [owner] if isinstance(owner, Bag) else owner._member_bags().values()
+        bags = [owner] if isinstance(owner, Bag) else owner.members.bags.values()
         return sum(len(bag.models) for bag in bags)
 
     monkeypatch.setattr(latency, "median_ms", median_ms)

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from outfold import AutoStackRegressor, Store, load, read_table
-from outfold.estimators.stored import MODEL_FILE, STORED_TYPES
+from outfold.persistence.stored import MODEL_FILE, STORED_TYPES
 from outfold.store.record import STORED_RECORD
 
 FIXTURES = Path(__file__).parent / "fixtures"

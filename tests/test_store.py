@@ -258,7 +258,7 @@ def test_earlier_trials_are_taken_up_and_their_rows_stay_out_of_the_estimate(sto
         {name for name in each.leaderboard().index if "trial" in name} for each in (first, second)
     ]
     assert set() < trials[0] < trials[1]
-    assert second._contents().n_scored < 120
+    assert second.assessment_.contents.n_scored < 120
 
 
 SEARCH = """

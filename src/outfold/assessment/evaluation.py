@@ -12,7 +12,7 @@ class Evaluation:
     rows: int
     score: Estimate
     scores: dict[str, float]
-    rows_seen: int
+    rows_seen: int | None
     drift: dict[str, str]
 
     def __str__(self) -> str:

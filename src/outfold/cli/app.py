@@ -211,13 +211,11 @@ def evaluate(
     as_json: given.Json = False,
 ) -> None:
     """Score a model on a file that has the true values."""
-    from outfold.cli.showing import automatic, evaluate_file
+    from outfold.cli.showing import evaluate_file
     from outfold.estimators.loading import load
 
     options = Options(separator, encoding, quote, sheet, header, decimal, day_first, missing or ())
-    evaluate_file(
-        automatic(load(model, trusted=trust or []), "evaluate"), file, target, options, as_json
-    )
+    evaluate_file(load(model, trusted=trust or []), file, target, options, as_json)
 
 
 @app.command(epilog="Example: outfold show bank.outfold")

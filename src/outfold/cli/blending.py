@@ -65,7 +65,7 @@ def _tests_beside(files: list[Path], are_needed: bool) -> list[Path]:
 def _describe(model: Blended) -> dict[str, Any]:
     diversity = model.diversity()
     return {
-        "rows": len(model._table.usable_rows()),
+        "rows": len(model.assessment_.stack.candidates.table.usable_rows()),
         "weights": model.weights_,
         "estimate": asdict(model.estimate_),
         "verdict": asdict(model.verdict_),

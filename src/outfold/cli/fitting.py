@@ -17,8 +17,8 @@ from outfold.cli.terminal import inert, say
 from outfold.columns.formats import ATTRIBUTE, Options, Reading
 from outfold.columns.kinds import infer_kind
 from outfold.columns.levels import Levels
+from outfold.ensemble.exporting import may_replace
 from outfold.estimators.automatic.auto import AutoStackClassifier, AutoStackRegressor
-from outfold.estimators.exporting import may_replace
 from outfold.estimators.outside.columns import check_ids
 from outfold.figures import some_of
 from outfold.files.frames import find_name
@@ -189,11 +189,11 @@ def _expected_from(
 
 def _say_inferred(model: AutoStackClassifier | AutoStackRegressor) -> None:
     by_kind = defaultdict(list)
-    for name, kind, note in model._column_notes():
+    for name, kind, note in model.column_notes_:
         is_telling = (note and kind in ("ignored", "datetime")) or (
             kind == "number" and "blank" not in note and note
         )
         by_kind[kind].append(f"{name} ({note})" if is_telling else name)
     for kind, names in by_kind.items():
         say(f"  {kind}: {inert(some_of(names, _MOST_NAMED))}")
-    say(f"The metric is {model._metric.name}.")
+    say(f"The metric is {model.metric_name_}.")

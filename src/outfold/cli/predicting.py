@@ -15,9 +15,8 @@ from outfold.cli.inputs import noting
 from outfold.cli.paths import check_output
 from outfold.cli.terminal import inert, say
 from outfold.columns.formats import Options
-from outfold.estimators.base import Classifier
+from outfold.estimators.base import Ensemble
 from outfold.estimators.loading import load
-from outfold.estimators.saved import Saved
 from outfold.files.frames import find_name
 from outfold.files.later import read_later
 from outfold.files.names import match_names
@@ -74,30 +73,32 @@ def report_written(out: Path | None, count: int, escaped: list[str]) -> None:
 
 
 def _batches(
-    model: Saved, job: PredictJob, notes: list[str], counts: list[int]
+    model: Ensemble, job: PredictJob, notes: list[str], counts: list[int]
 ) -> Iterator[pd.DataFrame]:
     drift: dict[str, str] = {}
-    for frame, raw in read_later(job.file, job.options, model._expected(), notes):
-        predictions, drifted = model._predict_read(frame, model._method)
-        drift = drifted | drift
+    predictor, members = model.predictor_, model.predictor_.members
+    for frame, raw in read_later(job.file, job.options, predictor.expected(), notes):
+        encoded = members.encode(members.from_file(frame))
+        predictions = predictor.outputs_of_encoded(encoded, predictor.method, model.n_jobs)
+        drift = members.drift(encoded) | drift
         counts.append(len(frame))
         yield select_columns(_outputs(model, predictions, job.coverage), raw, job.keep, job.columns)
     notes += [f"Warning: {message}" for message in describe_drift(drift)]
 
 
-def _outputs(model: Saved, predictions: Array, coverage: float | None) -> pd.DataFrame:
-    if not isinstance(model, Classifier):
-        outputs = pd.DataFrame({"prediction": predictions[:, 0]})
+def _outputs(model: Ensemble, predictions: Array, coverage: float | None) -> pd.DataFrame:
+    decision, conformal = model.predictor_.decision, model.assessment_.conformal
+    if model.predictor_.method == "predict_proba":
+        outputs = prediction_frame(predictions, decision.classes, decision(predictions))
         if coverage is not None:
-            outputs[["low", "high"]] = model._conformal().intervals(predictions[:, 0], coverage)
+            sets = decision.sets(predictions, conformal, coverage)
+            outputs["set"] = [" | ".join(map(str, each)) for each in sets]
         return outputs
-    if not hasattr(model, "predict_proba"):
-        if coverage is not None:
-            raise ValueError("--coverage needs probabilities, which this model does not give.")
-        return pd.DataFrame({"prediction": model._decide(predictions)})
-    outputs = prediction_frame(predictions, model.classes_, model._decide(predictions))
+    outputs = pd.DataFrame({"prediction": decision(predictions)})
     if coverage is not None:
-        outputs["set"] = [" | ".join(map(str, each)) for each in model._sets(predictions, coverage)]
+        if decision.classes is not None:
+            raise ValueError("--coverage needs probabilities, which this model does not give.")
+        outputs[["low", "high"]] = conformal.intervals(predictions[:, 0], coverage)
     return outputs
 
 

@@ -10,15 +10,14 @@ from outfold.cli.flags import with_flags
 from outfold.cli.inputs import read_with_truth, task_name
 from outfold.cli.terminal import inert
 from outfold.columns.formats import Options
-from outfold.estimators.assessed import Assessed
-from outfold.estimators.automatic.searched import Searched
-from outfold.estimators.saved import Saved
+from outfold.estimators.base import Ensemble
+from outfold.estimators.outside.blended import Blended
 
 _MOST_LISTED = 40
 
 
-def describe(model: Saved) -> dict[str, Any]:
-    classes, contents = getattr(model, "classes_", None), model._contents()
+def describe(model: Ensemble) -> dict[str, Any]:
+    classes, contents = getattr(model, "classes_", None), model.assessment_.contents
     return {
         "rows": contents.n_rows,
         "target": contents.target,
@@ -28,19 +27,19 @@ def describe(model: Saved) -> dict[str, Any]:
         "estimate": asdict(model.estimate_),
         "verdict": asdict(model.verdict_),
         "leaderboard": model.leaderboard().reset_index().to_dict("records"),
-        "frontier": model.frontier().to_dict("records") if isinstance(model, Searched) else [],
-        "latency_ms": getattr(model, "latency_ms_", None),
-        "training_data": model._findings().held_data,
-        "warnings": list(map(with_flags, getattr(model, "warnings_", []))),
+        "frontier": model.frontier().to_dict("records"),
+        "latency_ms": model.latency_ms_,
+        "training_data": model.assessment_.held_data,
+        "warnings": list(map(with_flags, model.warnings_)),
     }
 
 
-def print_summary(model: Saved) -> None:
+def print_summary(model: Ensemble) -> None:
     print_leaderboard(model.leaderboard())
     print_verdict(model)
 
 
-def print_verdict(model: Assessed) -> None:
+def print_verdict(model: Ensemble | Blended) -> None:
     verdict = model.verdict_
     for line in (
         f"Expected on new rows: {model.estimate_}.",
@@ -50,8 +49,8 @@ def print_verdict(model: Assessed) -> None:
         print(inert(line))
 
 
-def show_model(model: Saved, as_json: bool) -> None:
-    facts, columns = describe(model), model._contents().columns
+def show_model(model: Ensemble, as_json: bool) -> None:
+    facts, columns = describe(model), model.assessment_.contents.columns
     if as_json:
         print_json(facts)
         return
@@ -70,31 +69,33 @@ def show_model(model: Saved, as_json: bool) -> None:
         lines.append(f"  and {len(columns) - _MOST_LISTED:,} more, which --json lists")
     print(*map(inert, lines), sep="\n")
     print_summary(model)
-    if isinstance(model, Searched):
-        print(f"\nOne row took {model.latency_ms_:.2g} ms. fit --max-latency-ms chooses among:")
+    if facts["frontier"]:
+        print(f"\nOne row took {model.latency_ms_:.2g} ms. A latency limit chooses among:")
         print_table(model.frontier(), {"latency_ms": "{:.2f}"})
     print("Of the training data, this file holds:")
     print(*(f"  {inert(each)}" for each in facts["training_data"]), sep="\n")
-    if isinstance(model, Searched):
+    if hasattr(model, "recipe"):
         print("To leave out rows and their hashes, fit with --no-rows; for a column, --ignore it.")
     for warning in facts["warnings"]:
         print(inert(f"Warning: {warning}"))
 
 
-def automatic(model: Saved, command: str) -> Searched:
-    if not isinstance(model, Searched):
-        raise ValueError(f"{command} needs an automatic stack, and this is a {model._kind}.")
+def automatic(model: Ensemble, command: str) -> Any:
+    if not hasattr(model, "recipe"):
+        raise ValueError(
+            f"{command} needs an automatic stack, and this is a {type(model).__name__}."
+        )
     return model
 
 
 def evaluate_file(
-    model: Searched, file: Path, target: str | None, options: Options, as_json: bool
+    model: Ensemble, file: Path, target: str | None, options: Options, as_json: bool
 ) -> None:
-    target = target or model._contents().target
+    target = target or model.assessment_.contents.target
     if not target:
         raise ValueError("The model does not know its target's name. Give it with --target.")
-    X, y = read_with_truth(file, options, model._expected(), target)
-    evaluation = model.evaluate(model._in_training_order(X), y)
+    X, y = read_with_truth(file, options, model.predictor_.expected(), target)
+    evaluation = model.evaluate(model.predictor_.members.from_file(X), y)
     if as_json:
         print_json(asdict(evaluation))
     else:

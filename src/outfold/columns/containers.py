@@ -57,3 +57,14 @@ def with_column_from(X: Any, position: int, donor: Any, rows: Array) -> Any:
         return X
     frame, source = (nw.from_native(each, eager_only=True) for each in (X, donor))
     return frame.with_columns(source[source.columns[position]][rows]).to_native()
+
+
+def indexable(X: Any) -> Any:
+    """X in a form whose rows can be picked. Frames stay frames, and the members check the rest."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    if hasattr(X, "shape") or isinstance(X, list):
+        return X
+    if hasattr(X, "collect"):
+        raise TypeError("X is a lazy frame. Call .collect() on it first.")
+    return np.asarray(X)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 # Among numbers or dates these mean missing, in any letter case. Among words they may be levels.
 MISSING = (
@@ -87,6 +87,13 @@ class Reading:
     def to_text(self) -> str:
         """A frame carries it as text, because pandas copies and serialises its attributes."""
         return json.dumps(asdict(self))
+
+    @classmethod
+    def of(cls, X: Any) -> Self | None:
+        """That of the file from which `read_table` made X, if it did."""
+        attributes = getattr(X, "attrs", None)
+        text = attributes.get(ATTRIBUTE) if isinstance(attributes, dict) else None
+        return None if text is None else cls.from_text(text)
 
     @classmethod
     def from_text(cls, text: str) -> Self:

@@ -49,13 +49,13 @@ class LinearInputs:
         if len(self.waves):
             angles = values.take(self.waves, axis=1) * self.frequencies + self.phases
             blocks.append(np.where(np.isnan(angles), 0, np.cos(angles)))
-        self._straighten(values)
+        self.straighten(values)
         values -= self.centres
         values /= self.scales
         values[is_blank] = 0
         return np.concatenate(blocks, axis=1) if len(blocks) > 1 else values
 
-    def _straighten(self, values: Array) -> None:
+    def straighten(self, values: Array) -> None:
         np.minimum(np.maximum(values, self.lowest, out=values), self.highest, out=values)
         if len(self.logged):
             values[:, self.logged] = np.log(values[:, self.logged] + self.shifts)
@@ -141,7 +141,7 @@ def fit_linear_inputs(
         categories=categories,
         n_levels=table.profile.n_levels[categories] + 1,
     )
-    inputs._straighten(values)
+    inputs.straighten(values)
     is_unknown = np.isnan(values)
     known = np.maximum(len(values) - is_unknown.sum(axis=0), 1)
     values[is_unknown] = 0

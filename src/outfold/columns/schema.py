@@ -89,6 +89,15 @@ class Schema:
         }
         return notes | self.reasons
 
+    def column_notes(self) -> list[list[str]]:
+        """Each column's name, its kind, and how it was written and read."""
+        notes = self.notes()
+        written = {name: each.note() for name, each in self.reading.formats.items()}
+        return [
+            [name, kind, ", ".join(filter(None, [written.get(name), notes.get(name)]))]
+            for name, kind in self.kinds().items()
+        ]
+
     @cached_property
     def used(self) -> list[str]:
         """The columns that are read, in the order of their kinds."""
@@ -108,7 +117,7 @@ class Schema:
         return np.asarray(pd.to_numeric(self.reading.missing, errors="coerce"), float)
 
     def encode(self, frame: Any, by_name: bool) -> Table:
-        return self._as_table(*self._read(frame, by_name))
+        return self._as_table(*self.read_blocks(frame, by_name))
 
     def encode_cells(self, rows: list[list[Any]]) -> Table | None:
         """Rows of the `used` columns, with no frame. None unless every cell is of a usual type."""
@@ -132,14 +141,14 @@ class Schema:
         if self.summary is not None:
             block, summary = self.summary.encode(block)
             numbers = np.hstack([numbers, summary])
-        return self._table_of(numbers, codes, block)
+        return self.table_of(numbers, codes, block)
 
-    def _table_of(self, numbers: Array, codes: Array, block: Any) -> Table:
+    def table_of(self, numbers: Array, codes: Array, block: Any) -> Table:
         assert self.profile is not None
         rounded, precise = numbers.astype(np.float32, copy=False), self.is_precise
         return Table(rounded, codes, block, self.profile, None, numbers if precise else None)
 
-    def _read(self, frame: Any, by_name: bool) -> tuple[Array, Array, Any]:
+    def read_blocks(self, frame: Any, by_name: bool) -> tuple[Array, Array, Any]:
         n_rows = frame.shape[0]
         present = column_names(frame) if by_name else self.names
         if self.is_sparse:
@@ -210,7 +219,7 @@ def learn_schema(
         schema = _describe(frame, most_characters, given or {})
         schema.is_precise = wants_precision and frame.size <= _MOST_PRECISE_CELLS
     schema.reading = reading or Reading({}, schema.names)
-    numbers, codes, block = schema._read(frame, by_name=False)
+    numbers, codes, block = schema.read_blocks(frame, by_name=False)
     if block is not None:
         schema.summary = SparseSummary.of(block)
         block, summary = schema.summary.encode(block)
@@ -223,7 +232,7 @@ def learn_schema(
     levels = schema.categories.values()
     counts = np.array([[each.n_codes, each.n_repeated] for each in levels], int).reshape(-1, 2)
     schema.profile = Profile.of(numbers.astype(np.float32, copy=False), *counts.T)
-    return schema, schema._table_of(numbers, codes, block)
+    return schema, schema.table_of(numbers, codes, block)
 
 
 def _describe(frame: pd.DataFrame, most_characters: float, given: Mapping[str, str]) -> Schema:

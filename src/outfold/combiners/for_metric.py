@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from sklearn.base import clone
 
 from outfold.arrays import Array
 from outfold.combiners.decision import learn_tilt, tilted
@@ -18,12 +16,10 @@ from outfold.combiners.nonnegative import (
 )
 from outfold.combiners.pool import Combiner, Pool
 from outfold.combiners.prior import Prior, clear_winner, prior_for, weighed_by_period
-from outfold.learners.estimator import EstimatorLearner, learner_for
 from outfold.metrics.contract import Metric, RowMetric
 from outfold.metrics.for_values import smooth_pinball
 from outfold.metrics.lookup import default_metric, loss_of, smooth_metric
 from outfold.oof import OutOfFold
-from outfold.target import Target
 
 _SAME_AS_THE_DEFAULT = ("log_loss", "rmse", "r2", "mean_squared_error")
 _ROWS_TO_MEASURE_NOISE, _FAR_LESS = 100, 0.9
@@ -124,19 +120,6 @@ class BestOfFamily(Combiner):
         best = {table.families[name]: name for name in worst_first}
         pool = ForMetric(self.metric).learn(table.only(best.values()))
         return replace(pool, weights_=dict.fromkeys(losses, 0.0) | pool.weights_)
-
-
-def combiner_for(
-    chosen: Any, metric: Metric, target: Target, seed: int, are_equals: bool = False
-) -> Combiner | EstimatorLearner:
-    """What a `final_estimator` stands for where there is a metric to follow."""
-    if chosen is None:
-        return ForMetric(metric, are_equals=are_equals)
-    if isinstance(chosen, GreedySelection) and chosen.metric is None:
-        return clone(chosen).set_params(metric=smooth_metric(metric, target))
-    if isinstance(chosen, Combiner):
-        return chosen
-    return learner_for("final_estimator", chosen, target, seed=seed, method="predict_proba")
 
 
 def _logged(table: OutOfFold) -> OutOfFold:

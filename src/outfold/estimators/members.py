@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+
 Layer: TypeAlias = list[tuple[str, Any]]
 
 
@@ -54,6 +57,37 @@ def with_replaced(estimators: Any, replacements: Mapping[str, Any]) -> Any:
         for layer in as_layers(estimators)
     ]
     return layers[0] if _is_pair(estimators[0]) else layers
+
+
+def with_members_params(params: dict[str, Any], estimators: Any) -> dict[str, Any]:
+    """With each member under its name, and its parameters under `name__parameter`."""
+    for name, member in by_name(estimators).items():
+        params.setdefault(name, member)
+        if hasattr(member, "get_params") and not isinstance(member, type):
+            params |= {f"{name}__{key}": value for key, value in member.get_params().items()}
+    return params
+
+
+def set_members(model: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Replace the members that `params` names, and return the other parameters."""
+    model.estimators = params.pop("estimators", model.estimators)
+    if names := by_name(model.estimators).keys() & params.keys():
+        replacements = {name: params.pop(name) for name in names}
+        model.estimators = with_replaced(model.estimators, replacements)
+    return params
+
+
+def with_members_tags(tags: Any, model: Any) -> Any:
+    """A stack takes only the input that all its parts take."""
+    parts = list(by_name(model.estimators).values())
+    if model.passthrough:
+        parts.append(model.final_estimator)
+    inputs = [get_tags(part).input_tags for part in parts if isinstance(part, BaseEstimator)]
+    for tag in ("sparse", "allow_nan", "string"):
+        setattr(tags.input_tags, tag, all(getattr(each, tag) for each in inputs))
+    for tag in ("positive_only", "pairwise"):
+        setattr(tags.input_tags, tag, any(getattr(each, tag) for each in inputs))
+    return tags
 
 
 def split_fit_params(fit_params: Mapping[str, Any], names: list[str]) -> dict[str, dict[str, Any]]:

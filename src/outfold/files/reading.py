@@ -20,7 +20,7 @@ from outfold.files.frames import (
     with_target,
     without_empty_columns,
 )
-from outfold.files.later import read_whole
+from outfold.files.later import Expected, read_whole
 from outfold.files.opening import Clues, open_table
 from outfold.files.sources import open_source
 from outfold.notices import warn
@@ -52,7 +52,7 @@ def read_table(
     path : a file, which may be compressed with gzip or zip; "-" is standard input
     target : name, position from 1, or "last", optional
         Rows in which it is missing are left out.
-    like : a fitted automatic stack, optional
+    like : a fitted stack or blend, optional
         Read its columns as they were read in training, and any others as text.
     kinds : dict by column name, optional
         "number", "datetime" or "category", in place of what the cells suggest.
@@ -86,9 +86,15 @@ def read_table(
     if like is None:
         frame = read_first(Path(path), options, target, notes)
     else:
-        frame = read_whole(Path(path), options, like._expected(), target, notes, with_others=True)
+        frame = read_whole(Path(path), options, _expected_by(like), target, notes, with_others=True)
     warn(*notes)
     return frame
+
+
+def _expected_by(model: Any) -> Expected:
+    if not hasattr(model, "predictor_"):
+        raise ValueError("`like` must be a fitted stack or blend.")
+    return model.predictor_.expected()
 
 
 def read_first(path: Path, options: Options, target: str | None, notes: list[str]) -> pd.DataFrame:

@@ -64,7 +64,7 @@ class Link:
             link.shift = 0.0 if is_unshifted and target.values.min() > 0 else _SHIFT
         if link.power != 1:
             link = link.with_ceiling(2 * target.values.max())
-        straight = Target(link._straighten(target.values), weights=target.weights)
+        straight = Target(link.straighten(target.values), weights=target.weights)
         link.centre, link.spread = float(straight.baseline()[0]), straight.spread()
         if link.objective.kind == "quantile":
             link.centre = float(straight.quantiles(wanted.parameter))
@@ -72,14 +72,14 @@ class Link:
 
     def with_ceiling(self, value: float) -> Self:
         """One that never predicts more than `value`."""
-        return replace(self, highest=float(self._straighten(np.asarray(value))))
+        return replace(self, highest=float(self.straighten(np.asarray(value))))
 
-    def _straighten(self, values: Array) -> Array:
+    def straighten(self, values: Array) -> Array:
         return values if self.power == 1 else boxcox(values / self.unit + self.shift, self.power)
 
     def goal(self, target: Target, dtype: type = np.float32) -> Array:
         """What to fit: one-hot classes, or standardised values."""
-        return ((self._straighten(target.matrix()) - self.centre) / self.spread).astype(dtype)
+        return ((self.straighten(target.matrix()) - self.centre) / self.spread).astype(dtype)
 
     def labels(self, target: Target) -> Array:
         """The goal as other libraries take it: class numbers, or standardised values."""

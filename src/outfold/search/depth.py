@@ -42,6 +42,10 @@ class Correction:
     is_second_layer: bool
     trees: Bag
 
+    @property
+    def name(self) -> str:
+        return "second layer" if self.is_second_layer else "calibration"
+
     def apply(self, blended: Array, outputs: Mapping[str, Array], table: Table) -> Array:
         return _shift(
             blended, self.trees.predict(_inputs(self.is_second_layer, blended, outputs, table))

@@ -1,33 +1,53 @@
 """Automatic stacks: search, then blend, within a time budget."""
 
+import json
 import math
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, Self
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from outfold.arrays import sample_rows
+from outfold.arrays import Array, sample_rows
 from outfold.assessment.guards import giveaways, ignored_counters, order_in_time
 from outfold.columns.copies import Fingerprints
+from outfold.columns.formats import Reading
+from outfold.columns.roles import Roles
+from outfold.columns.schema import Schema
 from outfold.columns.table import Table
 from outfold.combiners.fixed import Average, Vote
 from outfold.combiners.for_metric import ForMetric
 from outfold.combiners.pool import Combiner, Pool
-from outfold.estimators.assessed import rows_to_probe
+from outfold.ensemble.assessment import AnyAssessment
+from outfold.ensemble.candidates import (
+    CandidateRecord,
+    Candidates,
+    InputRows,
+    Origin,
+    name_of,
+    rows_to_probe,
+)
+from outfold.ensemble.choice import CombinerChoice
+from outfold.ensemble.combining import Combining, Stack, combine
+from outfold.ensemble.predictor import Predictor
+from outfold.ensemble.search_members import SearchMembers
 from outfold.estimators.automatic import planning
 from outfold.estimators.automatic.problem import Problem
-from outfold.estimators.automatic.roles import Roles, read_monotone
-from outfold.estimators.automatic.searched import Searched
-from outfold.estimators.base import Classifier, Regressor, Standing
+from outfold.estimators.automatic.roles import read_monotone
+from outfold.estimators.base import Classifier, Ensemble, Regressor
+from outfold.estimators.parameters import limit, open_store, seed_of
 from outfold.execution.cores import count_cores
+from outfold.files.atomic import replacing
 from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
 from outfold.learners.family import Family, Needs
+from outfold.metrics.contract import Metric
 from outfold.metrics.lookup import find_metric
-from outfold.notices import warn
 from outfold.oof import Bag, OutOfFold
 from outfold.search.depth import find_correction
 from outfold.search.found import Found
@@ -85,7 +105,7 @@ _PARAMETERS = """
     """
 
 
-class _AutoStack(Searched):
+class _AutoStack(Ensemble):
     def __init__(
         self,
         time_budget: float | None = 60,
@@ -165,78 +185,78 @@ class _AutoStack(Searched):
             Called, from any thread, each time that a candidate ends.
         """
         started = time.perf_counter()
-        self._forget_fit()
-        recipe = self._read_recipe()
-        budget = math.inf
+        self._begin_fit()
+        recipe, budget = self._read_recipe(), math.inf
         if recipe is None:
-            budget = planning.limit("time_budget", self.time_budget, "seconds")
+            budget = limit("time_budget", self.time_budget, "seconds")
             planning.check_search_ends(budget, self.max_models)
         carried = {key: self._own_or_recipes(key, recipe) for key in CARRIED}
         roles = Roles.of(carried)
         problem = Problem(X, y, sample_weight, groups, validation, roles, is_classifier(self))
-        self._begin_fit(problem.target, None, X, y)
-        latency = planning.limit("max_latency_ms", self.max_latency_ms, "milliseconds")
-        self.warnings_ = []
-        self._rows, (self._scored, self._index) = problem.target.present, problem.scored_rows
-        target = problem.target.take(np.flatnonzero(self._rows))
-        self._metric = find_metric(carried["metric"], target)
-        own = planning.own_families(self.extra_candidates, target, self._seed)
+        seed, present = (
+            seed_of(self.random_state, self.store),
+            np.flatnonzero(problem.target.present),
+        )
+        target = problem.target.take(present)
+        metric, own = (
+            find_metric(carried["metric"], target),
+            planning.own_families(self.extra_candidates, target, seed),
+        )
 
-        self._warn(*problem.parse(carried["column_kinds"], carried["monotone"], self._reading))
-        self._schema, table = problem.encode(_CHARACTERS_PER_SECOND * budget, _any_raw(own))
-        self._reading = self._schema.reading
-        self._describe_columns()
-        target = self._guard(problem, table)
-        splits = problem.splits(self.cv, self._seed)
-        monotone = read_monotone(carried["monotone"], self._schema, table, target)
-        self._is_monotone = monotone is not None
-        if own and self._is_monotone:
+        self._warn(*problem.parse(carried["column_kinds"], carried["monotone"], Reading.of(X)))
+        schema, table = problem.encode(_CHARACTERS_PER_SECOND * budget, _any_raw(own))
+        self._describe(schema, metric.name)
+        target = self._guard(problem, schema, table)
+        splits = problem.splits(self.cv, seed)
+        monotone = read_monotone(carried["monotone"], schema, table, target)
+        if own and monotone is not None:
             raise ValueError("monotone cannot be promised for extra_candidates. Leave one out.")
-        plan = self._plan(recipe, own, budget, target)
-        calendar = self._schema.calendar(roles.time_column)
-        data = Dataset(table, target, self._metric.objective, monotone, calendar)
-        on_progress = on_progress or (_print_progress if self.verbose else None)
-        for_search = budget * (1 if math.isinf(latency) else 1 - _SHARE_TO_MEET_A_LATENCY)
-        request = self._request(started, for_search, plan, target, on_progress)
-        found = run_search(request, data, splits, self._open_store(), self.client)
+        choice = CombinerChoice(
+            Origin.SEARCH, self.final_estimator, metric, seed, monotone is not None
+        )
+        plan = self._plan(
+            recipe, own, budget, Needs(target, choice.is_monotone, bool(self.keep_rows))
+        )
+        data = Dataset(
+            table, target, metric.objective, monotone, schema.calendar(roles.time_column)
+        )
+        fingerprints = Fingerprints.of(table) if self.keep_rows else Fingerprints.none()
+        request = self._request(started, budget, plan, choice, target, on_progress)
+        found = run_search(request, data, splits, open_store(self.store), self.client)
 
-        self._keep(found, own, carried)
-        self._sample = table.take(sample_rows(len(table), _ROWS_TO_TIME))
-        rows = rows_to_probe(found.one_fold, target, table.n_columns)
-        self._held_out = problem.held_out_rows(rows), rows
-        self._will_improve = not problem.has_validation
-        self._fixed = None if recipe is None else self._recipes_combiner(recipe, found)
-        self._sizes = {} if recipe is None else recipe.sizes
-        self._fit_combiner()
-        if self._may_correct() and (recipe is None or recipe.has_correction):
-            outputs = {name: fit.held_out for name, fit in found.fits_on_it.items()}
-            pool = self.final_estimator_
-            self._correction = find_correction(pool, found.one_fold, outputs, data, budget)
-        if math.isfinite(latency):
-            self._keep_within(latency)
-        self._fetch_members()
-        self._warn_of_surprises(own)
+        sample = table.take(sample_rows(len(table), _ROWS_TO_TIME))
+        members = SearchMembers(schema, found.bags, fingerprints, as_plain(carried), sample)
+        candidates = self._candidates(found, problem, members, own, name_of(y))
+        self._finish_fit(_stack_of(candidates, choice, found, recipe, data, budget))
+        self._warn_of_surprises(candidates, own)
         return self
 
-    def _keep_within(self, limit: float) -> None:
-        """A limit that nothing meets must not cost the search, so the fastest stack is kept."""
-        self.__dict__.update(vars(self._within(limit)))
-        if self.latency_ms_ > limit:
-            self._warn(self._too_slow(limit))
+    def _describe(self, schema: Schema, metric_name: str) -> None:
+        """Known before the search, so that a progress display can show it."""
+        self.n_features_in_, self.column_kinds_ = len(schema.names), schema.kinds()
+        self.column_notes_, self.metric_name_ = schema.column_notes(), metric_name
+        self.__dict__.pop("feature_names_in_", None)
+        if schema.are_named:
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
 
-    def _guard(self, problem: Problem, table: Table) -> Target:
+    def _hold(self, predictor: Predictor, assessment: AnyAssessment) -> None:
+        super()._hold(predictor, assessment)
+        if assessment.stack is None:  # it was loaded
+            schema = cast(SearchMembers, predictor.members).schema
+            self._describe(schema, assessment.estimate.metric)
+
+    def _saved_metric(self) -> str | None:
+        """It may have come from a recipe."""
+        return cast(SearchMembers, self.predictor_.members).carried["metric"]
+
+    def _guard(self, problem: Problem, schema: Schema, table: Table) -> Target:
         """Look for leaks before the search, and return the target with any copies grouped."""
         self._warn(*problem.keep_copies_apart(table, self.cv))
-        target = problem.target.take(np.flatnonzero(self._rows))
-        self._warn(*ignored_counters(self._schema), *giveaways(self._schema, table, target))
+        target = problem.target.take(np.flatnonzero(problem.target.present))
+        self._warn(*ignored_counters(schema), *giveaways(schema, table, target))
         if problem.makes_shuffled_folds(self.cv):
-            self._warn(*order_in_time(self._schema, table, target))
-        self._fingerprints = Fingerprints.of(table) if self.keep_rows else Fingerprints.none()
+            self._warn(*order_in_time(schema, table, target))
         return target
-
-    def _warn(self, *messages: str) -> None:
-        self.warnings_ += messages
-        warn(*messages)
 
     def _read_recipe(self) -> Recipe | None:
         if self.from_recipe is None:
@@ -255,17 +275,23 @@ class _AutoStack(Searched):
         return value if value is not None or recipe is None else recipe.carried[key]
 
     def _plan(
-        self, recipe: Recipe | None, own: dict[str, Family], budget: float, target: Target
+        self, recipe: Recipe | None, own: dict[str, Family], budget: float, needs: Needs
     ) -> Plan:
-        needs = Needs(target, self._is_monotone, bool(self.keep_rows))
         if recipe is not None:
             return recipe.plan(own, needs)
         return planning.plan_search(self.include, self.exclude, own, budget, needs)
 
     def _request(
-        self, started: float, budget: float, plan: Plan, target: Target, on_progress: Any
+        self,
+        started: float,
+        budget: float,
+        plan: Plan,
+        choice: CombinerChoice,
+        target: Target,
+        on_progress: Any,
     ) -> Request:
-        combiner = self._combiner(OutOfFold({}, {}, target), is_checked=False)
+        combiner = choice.combiner(OutOfFold({}, {}, target), is_checked=False)
+        metric = choice.metric_for([OutOfFold({}, {}, target)])
         seconds, megabytes = self.max_seconds_per_model, self.max_megabytes_per_model
         cores = count_cores(self.n_jobs)
         if megabytes is not None and self.client is not None:
@@ -275,69 +301,62 @@ class _AutoStack(Searched):
             )
         # Fixed weights and meta-learners cannot say who deserves more fits.
         if not isinstance(combiner, Combiner) or isinstance(combiner, Average | Vote):
-            combiner = ForMetric(self._metric)
+            combiner = ForMetric(metric)
         return Request(
             started=started,
-            budget=budget,
-            metric=self._metric,
+            budget=budget * (1 if self.max_latency_ms is None else 1 - _SHARE_TO_MEET_A_LATENCY),
+            metric=metric,
             combiner=combiner,
             plan=plan,
             max_models=self.max_models,
-            seconds_per_model=planning.limit("max_seconds_per_model", seconds, "seconds"),
-            megabytes_per_model=planning.limit("max_megabytes_per_model", megabytes, "megabytes"),
+            seconds_per_model=limit("max_seconds_per_model", seconds, "seconds"),
+            megabytes_per_model=limit("max_megabytes_per_model", megabytes, "megabytes"),
             keeps_everyone=self.final_estimator is not None,
             count_slots=lambda: cores,
-            seed=self._seed,
-            on_progress=on_progress,
+            seed=choice.seed,
+            on_progress=on_progress or (_print_progress if self.verbose else None),
         )
 
-    def _keep(self, found: Found, own: dict[str, Family], carried: dict[str, Any]) -> None:
-        self._everyone, self._contenders = found.everyone, found.contenders
-        self._bags, self._steering, self._folds = found.bags, found.steering, found.folds
-        self._latency_budget, self._imitations = None, {}
-        self._fold_models = {name: Bag([fit.model]) for name, fit in found.fits_on_it.items()}
-        self._table = self._table_for(self.final_estimator)
-        self._standings = [
-            Standing(
-                c.name,
-                np.nan,
-                c.n_fits,
-                c.seconds,
-                c.state,
-                c.reason,
-                family=c.family,
-                ended=c.ended,
+    def _candidates(
+        self,
+        found: Found,
+        problem: Problem,
+        members: SearchMembers,
+        own: dict[str, Family],
+        target_name: str,
+    ) -> Candidates:
+        (scored, index), present = problem.scored_rows, problem.target.present
+        assert members.sample is not None
+        probed = rows_to_probe(found.one_fold, found.everyone.target, members.sample.n_columns)
+        records = [
+            CandidateRecord(
+                c.name, np.nan, c.n_fits, c.seconds, c.state, c.reason, 1, c.family, c.ended
             )
             for c in found.candidates
         ]
-        self._described = {
-            each.name: describe_member(each, own)
-            for each in found.candidates
-            if each.name in found.bags
-        }
-        self._carried = as_plain(carried)
-        self._recipe_header = {"task": self._task, **self._carried, "folds": found.n_folds}
-
-    def _recipes_combiner(self, recipe: Recipe, found: Found) -> Combiner:
-        for each in found.candidates:
-            if each.state != "finished":
-                raise ValueError(f"The recipe's member {each.name!r} {each.state}: {each.reason}")
-        if recipe.combiner == "blend":
-            return ForMetric(self._metric, recipe.weights)
-        return (
-            Average(recipe.weights)
-            if recipe.combiner == "average"
-            else Vote("hard", recipe.weights)
+        self._first_scored = scored.start
+        return Candidates(
+            Origin.SEARCH,
+            type(self).__name__,
+            target_name,
+            [found.everyone],
+            found.contenders,
+            records,
+            InputRows(np.flatnonzero(present) - scored.start, len(present[scored]), index),
+            members,
+            found.folds,
+            {name: Bag([fit.model]) for name, fit in found.fits_on_it.items()},
+            (problem.held_out_rows(probed), probed),
+            found.steering,
+            will_improve=not problem.has_validation,
+            recipe_header={"task": self._task, **members.carried, "folds": found.n_folds},
+            recipe_members={
+                c.name: describe_member(c, own) for c in found.candidates if c.name in found.bags
+            },
         )
 
-    def _may_correct(self) -> bool:
-        """A correction minimises the default loss, and would undo a constraint or a threshold."""
-        is_default = self.final_estimator is None and self._metric.objective.kind == "default"
-        is_free = not self._is_monotone and self._tilt is None
-        return is_default and is_free and isinstance(self._combination, Pool)
-
-    def _warn_of_surprises(self, own: dict[str, Family]) -> None:
-        for each in self._standings:
+    def _warn_of_surprises(self, candidates: Candidates, own: dict[str, Family]) -> None:
+        for each in candidates.records:
             is_stopped_own = each.name in own and each.state == "stopped"
             broke_limit = is_stopped_own or "MemoryError" in each.reason
             if each.state == "failed" or broke_limit:
@@ -347,6 +366,32 @@ class _AutoStack(Searched):
                 f"Nothing clearly beat the constant baseline: {self.estimate_}, against "
                 f"{self.estimate_.baseline:.5g} for always guessing the same."
             )
+
+    @property
+    def folds_(self) -> list[tuple[Array, Array]]:
+        """The training and held-out positions of each fold, as `cv=` takes them."""
+        candidates = self._stack(AttributeError).candidates
+        positions = candidates.rows.positions + self._first_scored
+        return [(positions[fold.train], positions[fold.held_out]) for fold in candidates.folds]
+
+    @property
+    def correction_(self) -> str | None:
+        """What follows the blend: None, "calibration" or "second layer"."""
+        correction = self._predictor.correction
+        return None if correction is None else correction.name
+
+    def recipe(self, path: str | PathLike[str] | None = None) -> dict[str, Any]:
+        """The members, settings and weights as plain JSON values, also written to any `path`.
+
+        Pass it as `from_recipe` to train the same stack on new data with no search.
+        """
+        if (recipe := self._assessment.recipe) is None:
+            raise ValueError("A recipe holds weights, so it cannot describe your own meta-learner.")
+        text = json.dumps(recipe, indent=1)
+        if path is not None:
+            with replacing(Path(path)) as scratch:
+                scratch.write_text(text + "\n", encoding="utf-8")
+        return dict(json.loads(text))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -363,6 +408,40 @@ class AutoStackClassifier(Classifier, _AutoStack):
 class AutoStackRegressor(Regressor, _AutoStack):
     __doc__ = "Find and blend regressors within a time budget." + _PARAMETERS
     _kind = "AutoStackRegressor"
+
+
+def _stack_of(
+    candidates: Candidates,
+    choice: CombinerChoice,
+    found: Found,
+    recipe: Recipe | None,
+    data: Dataset,
+    budget: float,
+) -> Stack:
+    combining = Combining.of(candidates, choice)
+    if recipe is None:
+        stack = combine(combining)
+    else:
+        fixed = _recipes_combiner(recipe, found, combining.metric)
+        stack = replace(combine(replace(combining, fixed=fixed)), sizes=recipe.sizes)
+    # A correction minimises the default loss, and would undo a constraint or a threshold.
+    is_default = choice.final_estimator is None and combining.metric.objective.kind == "default"
+    is_free = not choice.is_monotone and stack.decision.tilt is None
+    is_wanted = recipe is None or recipe.has_correction
+    if not (is_default and is_free and is_wanted and isinstance(stack.combination, Pool)):
+        return stack
+    outputs = {name: fit.held_out for name, fit in found.fits_on_it.items()}
+    correction = find_correction(stack.combination, found.one_fold, outputs, data, budget)
+    return replace(stack, correction=correction)
+
+
+def _recipes_combiner(recipe: Recipe, found: Found, metric: Metric) -> Combiner:
+    for each in found.candidates:
+        if each.state != "finished":
+            raise ValueError(f"The recipe's member {each.name!r} {each.state}: {each.reason}")
+    if recipe.combiner == "blend":
+        return ForMetric(metric, recipe.weights)
+    return Average(recipe.weights) if recipe.combiner == "average" else Vote("hard", recipe.weights)
 
 
 def _any_raw(own: dict[str, Family]) -> bool:

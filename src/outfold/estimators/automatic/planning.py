@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
+from outfold.ensemble.variants import STACK_ROWS
 from outfold.estimators import members
-from outfold.estimators.automatic.board import STACK_ROWS
 from outfold.learners.family import Family, Needs
 from outfold.learners.registry import FAMILIES
 from outfold.search.custom import own_family
@@ -14,15 +14,6 @@ from outfold.search.families import choose_families
 from outfold.search.portfolio import PORTFOLIO, entries_of
 from outfold.search.request import Given, Plan
 from outfold.target import Target
-
-
-def limit(name: str, value: Any, unit: str) -> float:
-    """A positive number, or infinity for None."""
-    if value is None:
-        return math.inf
-    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise ValueError(f"{name} must be a positive number of {unit}, not {value!r}.")
-    return float(value)
 
 
 def check_search_ends(budget: float, max_models: Any) -> None:

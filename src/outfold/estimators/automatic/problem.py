@@ -15,10 +15,11 @@ from outfold.columns.containers import own_columns
 from outfold.columns.copies import describe_copies, find_copies
 from outfold.columns.formats import Reading
 from outfold.columns.frames import as_frame, has_names
+from outfold.columns.roles import Roles
 from outfold.columns.schema import Schema, learn_schema
 from outfold.columns.table import Table
 from outfold.columns.typed_frames import parse_frame, ranks_in_time
-from outfold.estimators.automatic.roles import Roles, read_kinds
+from outfold.estimators.automatic.roles import read_kinds
 from outfold.folds import Fold, forward_folds, make_folds
 from outfold.search.splits import Splits
 from outfold.target import read_target

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.metrics import check_scoring
@@ -10,15 +10,18 @@ from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array
 from outfold.assessment.in_fold import find_in_fold
-from outfold.estimators.base import Classifier, Regressor
+from outfold.ensemble.assessment import AnyAssessment
+from outfold.ensemble.predictor import Predictor
+from outfold.ensemble.user_members import UserMembers
+from outfold.estimators import members
+from outfold.estimators.base import Classifier, Ensemble, Regressor
+from outfold.estimators.handbuilt.fold_loop import FoldLoop, Learners
 from outfold.estimators.handbuilt.gate import Gate, audition
-from outfold.estimators.handbuilt.shared import HandBuilt, Learners
 from outfold.estimators.members import Layer, as_layers
 from outfold.folds import Fold, holdout_fold
 from outfold.learners.contract import Dataset
 from outfold.learners.estimator import EstimatorModel
 from outfold.learners.inspection import is_frozen
-from outfold.notices import warn
 from outfold.oof import OutOfFold
 
 _GATE_FRACTION = 0.2
@@ -38,6 +41,10 @@ _PARAMETERS = """
         What classifiers hand on. "auto" takes the first that a member has.
     passthrough : bool
         Give X as well to the meta-learner.
+    metric : str or scorer, optional
+        What the default combiner, the decision threshold and the scores aim at.
+    max_latency_ms : float, optional
+        Keep the best stack that predicts one row within this time on this machine.
     n_jobs : int, optional
         Cores for all fits together. None fits one at a time and leaves members' threads alone.
     store : folder, optional
@@ -51,9 +58,8 @@ _PARAMETERS = """
     """
 
 
-class _Blend(HandBuilt):
+class _Blend(Ensemble):
     holdout_rows_: Array
-    _will_improve = False
 
     def __init__(
         self,
@@ -64,6 +70,8 @@ class _Blend(HandBuilt):
         gate: Gate | None = None,
         stack_method: str = "auto",
         passthrough: bool = False,
+        metric: Any = None,
+        max_latency_ms: float | None = None,
         n_jobs: int | None = None,
         store: Any = None,
         client: Any = None,
@@ -76,6 +84,8 @@ class _Blend(HandBuilt):
         self.gate = gate
         self.stack_method = stack_method
         self.passthrough = passthrough
+        self.metric = metric
+        self.max_latency_ms = max_latency_ms
         self.n_jobs = n_jobs
         self.store = store
         self.client = client
@@ -87,7 +97,32 @@ class _Blend(HandBuilt):
             return []
         return [pair for layer in as_layers(self.gate.reserves, "reserves") for pair in layer]
 
-    def _fit_members(self, data: Dataset, layers: list[Learners], reserves: Learners) -> None:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any
+    ) -> Self:
+        """Fit the members, then the combiner on rows that they did not see.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, pandas or polars frame
+        y : one label or value per row
+        sample_weight : one weight per row, optional
+            For the members, the combiner and every score.
+        groups : one label per row, optional
+            No group is on both sides of a split.
+        **fit_params
+            ``member__parameter=value``. A value with one entry per row is cut to each fold's rows.
+        """
+        self._begin_fit()
+        self.__dict__.pop("gate_", None)
+        loop = FoldLoop(self, X, y, sample_weight, groups, fit_params, self._reserves(), True)
+        self._warn(*loop.notes)
+        self._fit_members(loop)
+        self._finish_fit(loop.finish(self.holdout_rows_))
+        return self
+
+    def _fit_members(self, loop: FoldLoop) -> None:
+        data, layers = loop.data, loop.learners
         if len(layers) > 1:
             raise ValueError("A blend has one layer of members. For more, use a stack.")
         if not (isinstance(self.holdout, Real) and 0 < self.holdout < 1):
@@ -96,55 +131,52 @@ class _Blend(HandBuilt):
         if self.gate is None and all(is_frozen(each.estimator) for each in layers[0].values()):
             fold = Fold(rows[:0], rows)  # nobody needs rows to train on
         else:
-            fold = holdout_fold(rows, data.target, self.holdout, self._seed)
+            fold = holdout_fold(rows, data.target, self.holdout, loop.seed)
         self.holdout_rows_ = fold.held_out
         if self.gate is None:
-            self.__dict__.pop("gate_", None)
-            self._add_layer(data, layers[0], [fold])
+            loop.add_layer(data, layers[0], [fold])
         else:
-            self._fit_through_gate(self.gate, data, layers[0], reserves, fold)
-        self._check_frozen_rows(layers[0] | reserves)
+            self._fit_through_gate(self.gate, loop, fold)
+        self._check_frozen_rows(loop.tables[-1], layers[0] | loop.reserves)
 
-    def _check_frozen_rows(self, learners: Learners) -> None:
+    def _check_frozen_rows(self, table: OutOfFold, learners: Learners) -> None:
         frozen = [name for name, each in learners.items() if is_frozen(each.estimator)]
-        if frozen and "decision_function" not in self._table.methods.values():
-            for name in find_in_fold(self._table, {}).keys() & frozen:
-                warn(
+        if frozen and "decision_function" not in table.methods.values():
+            for name in find_in_fold(table, {}).keys() & frozen:
+                self._warn(
                     f"The errors of {name!r} are suspiciously small. If it was fitted on these "
                     "rows, the weights and the estimate are wrong: use rows that it never saw."
                 )
 
-    def _fit_through_gate(
-        self, gate: Gate, data: Dataset, members: Learners, reserves: Learners, fold: Fold
-    ) -> None:
-        inner = holdout_fold(fold.train, data.target, _GATE_FRACTION, self._seed)
+    def _fit_through_gate(self, gate: Gate, loop: FoldLoop, fold: Fold) -> None:
+        data, firsts, reserves = loop.data, loop.learners[0], loop.reserves
+        inner = holdout_fold(fold.train, data.target, _GATE_FRACTION, loop.seed)
         X, target = _safe_indexing(data.features, inner.held_out), data.target.take(inner.held_out)
         self._gate_rows = Dataset(X, target)
-        learners = members | reserves
+        learners = firsts | reserves
 
         def fit_and_score(names: list[str]) -> dict[str, float]:
             called = {name: learners[name] for name in names}
-            self._add_layer(data, called, [Fold(inner.train, fold.held_out)])
-            models = {name: bag.models[0] for name, bag in self._layers[-1].items()}
+            loop.add_layer(data, called, [Fold(inner.train, fold.held_out)])
+            models = {name: bag.models[0] for name, bag in loop.layers[-1].items()}
             return {
                 name: self._gate_score(model.estimator, model.own_labels(target))
                 for name, model in models.items()
                 if isinstance(model, EstimatorModel)
             }
 
-        self.gate_ = report = audition(list(members), list(reserves), gate.min_score, fit_and_score)
+        self.gate_ = report = audition(list(firsts), list(reserves), gate.min_score, fit_and_score)
         # Each round of the audition was added as a layer; those who passed form the real one.
-        bags = {name: bag for layer in self._layers for name, bag in layer.items()}
-        outputs = {name: each for table in self._tables for name, each in table.predictions.items()}
+        bags = {name: bag for layer in loop.layers for name, bag in layer.items()}
+        outputs = {name: each for table in loop.tables for name, each in table.predictions.items()}
         methods = {name: learner.method for name, learner in learners.items()}
-        self._layers = [{name: bags[name] for name in report.passed}]
-        self._table = OutOfFold(outputs, methods, data.target).only(report.passed)
-        self._tables = [self._table]
-        for standing in self._standings:
-            standing.layer = 1
-            if standing.name in report.failed:
-                standing.state = "failed"
-                standing.reason = f"scored {report.scores[standing.name]:.4f} at the gate"
+        loop.layers = [{name: bags[name] for name in report.passed}]
+        loop.tables = [OutOfFold(outputs, methods, data.target).only(report.passed)]
+        for record in loop.records:
+            record.layer = 1
+            if record.name in report.failed:
+                record.state = "failed"
+                record.reason = f"scored {report.scores[record.name]:.4f} at the gate"
 
     def _gate_score(self, estimator: Any, labels: Array) -> float:
         assert self.gate is not None
@@ -154,15 +186,32 @@ class _Blend(HandBuilt):
         weights = {} if target.weights is None else {"sample_weight": target.weights}
         return float(scorer(estimator, X, labels, **weights))
 
-    def _fit_combiner(self) -> None:
-        super()._fit_combiner()
+    def _hold(self, predictor: Predictor, assessment: AnyAssessment) -> None:
+        super()._hold(predictor, assessment)
+        self.__dict__.update(self._members.fitted_attributes())
         if hasattr(self, "gate_"):
             score = self._gate_score(self, self._gate_rows.target.labels)
             self.gate_ = replace(self.gate_, validation_score=score)
 
-    def _rows_to_combine(self) -> Array:
-        # In the order of the split, which matters to a meta-learner such as a forest.
-        return self.holdout_rows_[self._table.target.present[self.holdout_rows_]]
+    @property
+    def _members(self) -> UserMembers:
+        return cast(UserMembers, self._predictor.members)
+
+    @property
+    def named_estimators_(self) -> dict[str, list[Any]]:
+        """By member name, the fitted copies that predict new rows."""
+        return {name: fits for layer in self._members.estimators() for name, fits in layer.items()}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params: dict[str, Any] = super().get_params(deep)
+        return members.with_members_params(params, self.estimators) if deep else params
+
+    def set_params(self, **params: Any) -> Self:
+        super().set_params(**members.set_members(self, params))
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        return members.with_members_tags(super().__sklearn_tags__(), self)
 
 
 class BlendClassifier(Classifier, _Blend):

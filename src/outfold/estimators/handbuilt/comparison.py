@@ -8,12 +8,13 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from outfold.arrays import count_rows
+from outfold.columns.containers import indexable
 from outfold.columns.copies import Fingerprints, tables_to_compare
 from outfold.combiners.fixed import Average, Vote
 from outfold.estimators.handbuilt.blend import BlendClassifier, BlendRegressor
-from outfold.estimators.handbuilt.shared import indexable
 from outfold.estimators.handbuilt.stack import StackClassifier, StackRegressor
 from outfold.estimators.members import as_layers, without_dropped
+from outfold.estimators.parameters import seed_of
 from outfold.execution.batch import run_all
 from outfold.execution.tasks import Task
 from outfold.folds import refit_fold
@@ -59,7 +60,8 @@ def compare(
     _warn_of_overlap(X_train, X_test)
     judge = find_metric(metric or ("accuracy" if classify else None), train)
     on_labels = not classify or judge.on_labels
-    shared = {"n_jobs": n_jobs, "random_state": random_state}
+    seed = seed_of(random_state, None)
+    shared: dict[str, Any] = {"n_jobs": n_jobs, "random_state": seed}
     blend, stack = (
         (BlendClassifier, StackClassifier) if classify else (BlendRegressor, StackRegressor)
     )
@@ -73,12 +75,12 @@ def compare(
         start = time.perf_counter()
         ensemble.fit(X_train, y_train, sample_weight, groups)
         seconds = time.perf_counter() - start
-        output = ensemble._predict_matrix(X_test, "predict" if on_labels else "predict_proba")
+        output = ensemble.predictor_.outputs(X_test, "predict" if on_labels else "predict_proba")
         rows.append(
             (name, judge.score(test, output), ensemble.leaderboard()["fits"].sum(), seconds)
         )
 
-    everything, seed = refit_fold(np.arange(len(train))), ensembles["stack"]._seed
+    everything = refit_fold(np.arange(len(train)))
     tasks = [
         Task(name, 0, learner_for(name, estimator, train, seed=seed), everything)
         for name, estimator in layers[0]

@@ -1,16 +1,19 @@
 """Out-of-fold stacking."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from outfold.arrays import Array
 from outfold.combiners.features import meta_feature_names, meta_features
-from outfold.estimators.base import Classifier, Regressor
-from outfold.estimators.handbuilt.shared import HandBuilt, Learners
+from outfold.ensemble.assessment import AnyAssessment
+from outfold.ensemble.predictor import Predictor
+from outfold.ensemble.user_members import UserMembers
+from outfold.estimators import members
+from outfold.estimators.base import Classifier, Ensemble, Regressor
+from outfold.estimators.handbuilt.fold_loop import FoldLoop
 from outfold.folds import in_time_order, make_folds
 from outfold.learners.contract import Dataset
 from outfold.learners.inspection import refuse_if_fitted
@@ -32,6 +35,10 @@ _PARAMETERS = """
     refit : "auto" or bool
         Predict new rows with members refitted on all rows, not with the mean of the fold models.
         "auto" refits when the splits are in time order.
+    metric : str or scorer, optional
+        What the default combiner, the decision threshold and the scores aim at.
+    max_latency_ms : float, optional
+        Keep the best stack that predicts one row within this time on this machine.
     n_jobs : int, optional
         Cores for all fits together. None fits one at a time and leaves members' threads alone.
     store : folder, optional
@@ -45,7 +52,7 @@ _PARAMETERS = """
     """
 
 
-class _Stack(TransformerMixin, HandBuilt):
+class _Stack(TransformerMixin, Ensemble):
     def __init__(
         self,
         estimators: Any,
@@ -55,6 +62,8 @@ class _Stack(TransformerMixin, HandBuilt):
         stack_method: str = "auto",
         passthrough: bool = False,
         refit: bool | str = "auto",
+        metric: Any = None,
+        max_latency_ms: float | None = None,
         n_jobs: int | None = None,
         store: Any = None,
         client: Any = None,
@@ -67,29 +76,53 @@ class _Stack(TransformerMixin, HandBuilt):
         self.stack_method = stack_method
         self.passthrough = passthrough
         self.refit = refit
+        self.metric = metric
+        self.max_latency_ms = max_latency_ms
         self.n_jobs = n_jobs
         self.store = store
         self.client = client
         self.random_state = random_state
         self.verbose = verbose
 
-    def _splits_at_random(self) -> bool:
-        return self.cv is None or isinstance(self.cv, Integral)
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any
+    ) -> Self:
+        """Fit the members, then the combiner on rows that they did not see.
 
-    def _fit_members(self, data: Dataset, layers: list[Learners], reserves: Learners) -> None:
+        Parameters
+        ----------
+        X : array, sparse matrix, pandas or polars frame
+        y : one label or value per row
+        sample_weight : one weight per row, optional
+            For the members, the combiner and every score.
+        groups : one label per row, optional
+            No group is on both sides of a split.
+        **fit_params
+            ``member__parameter=value``. A value with one entry per row is cut to each fold's rows.
+        """
+        self._begin_fit()
+        is_random = self.cv is None or isinstance(self.cv, Integral)
+        loop = FoldLoop(self, X, y, sample_weight, groups, fit_params, [], is_random)
+        self._warn(*loop.notes)
+        self._fit_layers(loop)
+        self._finish_fit(loop.finish())
+        return self
+
+    def _fit_layers(self, loop: FoldLoop) -> None:
+        data, layers = loop.data, loop.learners
         if self.refit not in ("auto", True, False):
             raise ValueError(f"refit must be 'auto', True or False, not {self.refit!r}.")
         for name, learner in (item for layer in layers for item in layer.items()):
             refuse_if_fitted(name, learner.estimator)
         target = data.target
-        folds, self._times = make_folds(self.cv, data.features, target, self._seed)
+        folds, times = make_folds(self.cv, data.features, target, loop.seed)
         self.folds_ = [(fold.train, fold.held_out) for fold in folds]
         refit = folds[0].ordered if self.refit == "auto" else self.refit
         covered = np.ones(len(target), dtype=bool)
         for depth, learners in enumerate(layers):
             if depth:
-                outputs = self._table.predictions
-                data = Dataset(meta_features(outputs, target.classes, self._passed_through), target)
+                outputs, columns = loop.tables[-1].predictions, loop.choice.passed_through
+                data = Dataset(meta_features(outputs, target.classes, columns), target)
                 covered = ~np.isnan(next(iter(outputs.values()))[:, 0])
                 folds = [fold.restricted_to(covered) for fold in folds]
                 folds = [fold for fold in folds if len(fold.train)]
@@ -98,12 +131,32 @@ class _Stack(TransformerMixin, HandBuilt):
                     f"Layer {depth + 1} has no rows to train on: no split trains on rows that "
                     "another holds out. Use more splits or fewer layers."
                 )
-            everything = in_time_order(np.flatnonzero(covered), self._times)
-            self._add_layer(data, learners, folds, everything if refit else None)
+            everything = in_time_order(np.flatnonzero(covered), times)
+            loop.add_layer(data, learners, folds, everything if refit else None, times)
+
+    def _hold(self, predictor: Predictor, assessment: AnyAssessment) -> None:
+        super()._hold(predictor, assessment)
+        self.__dict__.update(self._members.fitted_attributes())
+
+    @property
+    def _members(self) -> UserMembers:
+        return cast(UserMembers, self._predictor.members)
+
+    @property
+    def named_estimators_(self) -> dict[str, list[Any]]:
+        """By member name, the fitted copies that predict new rows."""
+        return {name: fits for layer in self._members.estimators() for name, fits in layer.items()}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params: dict[str, Any] = super().get_params(deep)
+        return members.with_members_params(params, self.estimators) if deep else params
+
+    def set_params(self, **params: Any) -> Self:
+        super().set_params(**members.set_members(self, params))
+        return self
 
     def _check_is_whole(self) -> None:
-        check_is_fitted(self)
-        if not self._is_whole:
+        if not self._members.is_whole:
             raise ValueError(
                 "transform needs every member, and a model file holds those with weight."
             )
@@ -111,30 +164,37 @@ class _Stack(TransformerMixin, HandBuilt):
     def transform(self, X: Any) -> Any:
         """The features that the meta-learner gets for new rows."""
         self._check_is_whole()
-        outputs, columns = self._meta_inputs(X, list(self._layers[-1]))
-        return meta_features(outputs, self._classes, columns)
+        fitted = self._members
+        outputs, columns = fitted.outputs(fitted.encode(X), list(fitted.bags))
+        return meta_features(outputs, fitted.classes, columns)
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit, and return the out-of-fold meta features, so that a later step is safe to train.
 
         This differs from ``fit(X, y).transform(X)``, whose members have seen the rows.
         """
-        table = self.fit(X, y, **fit_params)._table
-        return meta_features(table.predictions, table.target.classes, self._passed_through)
+        self.fit(X, y, **fit_params)
+        table, columns = (
+            self._stack().candidates.table,
+            self._stack().combining.choice.passed_through,
+        )
+        return meta_features(table.predictions, table.target.classes, columns)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` gives."""
         self._check_is_whole()
-        names = meta_feature_names(self._layers[-1], self._classes)
-        if self._passed_through is not None:
+        names = meta_feature_names(self._members.bags, self._members.classes)
+        if self._members.passthrough:
             if input_features is None:
-                unnamed = [f"x{position}" for position in range(self.n_features_in_)]
-                input_features = (self._originals and self._originals.names) or unnamed
+                unnamed = [f"x{position}" for position in range(self._members.n_features or 0)]
+                input_features = (
+                    (originals := self._members.originals) and originals.names
+                ) or unnamed
             names += map(str, input_features)
         return np.asarray(names, dtype=object)
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        tags = members.with_members_tags(super().__sklearn_tags__(), self)
         tags.transformer_tags.preserves_dtype = []
         # scikit-learn has no other tag to say that fit_transform differs from transform.
         tags.non_deterministic = True

@@ -1,97 +1,96 @@
 """A blend of predictions that were made elsewhere."""
 
-from typing import Any, Self
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from outfold.arrays import Array, sample_rows
-from outfold.assessment.estimate import N_PARTS
-from outfold.combiners.decision import tilted
-from outfold.combiners.for_metric import combiner_for
-from outfold.combiners.pool import Combiner
-from outfold.estimators.assessed import Assessed
-from outfold.estimators.base import Standing
+from outfold.arrays import Array
+from outfold.assessment.diversity import Diversity
+from outfold.assessment.estimate import Estimate
+from outfold.assessment.verdict import Verdict
+from outfold.combiners.pool import Pool
+from outfold.ensemble.assessment import Assessment, report_of
+from outfold.ensemble.candidates import CandidateRecord, Candidates, InputRows, Origin, name_of
+from outfold.ensemble.choice import CombinerChoice
+from outfold.ensemble.combining import Combining, combine
 from outfold.files.writing import prediction_frame
-from outfold.learners.estimator import EstimatorLearner
 from outfold.metrics.contract import Metric
-from outfold.metrics.lookup import smooth_metric
 from outfold.oof import OutOfFold
 
+if TYPE_CHECKING:
+    from outfold.report.page import Report
+
 _MOST_CELLS = 15_000_000  # for the weights, and as many again for the estimate
-_FEWEST_ROWS = 20_000
 
 
-class Blended(Assessed):
+class Blended:
     """What `blend_predictions` returns. It has no models, so it predicts only its test rows."""
 
     warnings_: list[str]
     test_predictions_: pd.DataFrame
 
-    def __init__(self, final_estimator: Any = None, random_state: int = 0) -> None:
-        self.final_estimator = final_estimator
-        self.random_state = random_state
-
-    def fit(self, table: OutOfFold, metric: Metric, y: pd.Series, left_out: list[str]) -> Self:
-        self._begin_fit(table.target, None, None, y)
-        self._metric, rows = metric, table.usable_rows()
-        judge, target = self._judge_of(table), table.target.take(rows)
-        self._standings = [
-            Standing(name, judge.score(target, values.take(rows, axis=0)), ended=number)
-            for number, (name, values) in enumerate(table.predictions.items(), 1)
+    def __init__(
+        self, table: OutOfFold, final_estimator: Any, metric: Metric, y: Any, left_out: list[str]
+    ) -> None:
+        choice = CombinerChoice(Origin.OUTSIDE, final_estimator, metric, seed=0)
+        judge, rows = choice.judge_for([table]), table.usable_rows()
+        target = table.target.take(rows)
+        records = [
+            CandidateRecord(name, judge.score(target, values.take(rows, axis=0)))
+            for name, values in table.predictions.items()
         ]
-        for each in self._standings:
+        for each in records:
             if each.name in left_out:
                 each.state, each.reason = "failed", "its predictions are in-fold"
-        self._table = table.only(name for name in table.predictions if name not in left_out)
-        self._fit_combiner()
-        return self
-
-    def _judge_of(self, table: OutOfFold) -> Metric:
-        return smooth_metric(self._metric, table.target)
-
-    @property
-    def _judge(self) -> Metric:
-        return self._judge_of(self._table)
-
-    @property
-    def _has_probabilities(self) -> bool:
-        return not (self._table.target.is_regression or self._counts_votes)
-
-    def _singles(self) -> OutOfFold:
-        return self._table
-
-    def _timeline(self) -> None:
-        """Nothing is known of when each was fitted."""
-
-    def _combiner(self, table: OutOfFold) -> Combiner | EstimatorLearner:
-        combiner = combiner_for(
-            self.final_estimator, self._metric, table.target, self._seed, are_equals=True
+        table = table.only(name for name in table.predictions if name not in left_out)
+        every_row = InputRows(np.arange(len(table.target)), len(table.target))
+        candidates = Candidates(
+            Origin.OUTSIDE,
+            "Blended",
+            name_of(y),
+            [table],
+            table,
+            records,
+            every_row,
+            max_cells=_MOST_CELLS,
         )
-        if isinstance(combiner, Combiner):
-            combiner.check(table.methods, table.target.is_regression)
-        return combiner
+        self._stack = combine(Combining.of(candidates, choice))
+        self.assessment_ = Assessment(self._stack)
+        combination = self._stack.combination
+        if isinstance(combination, Pool):
+            self.final_estimator_, self.weights_ = combination, self._stack.weights
+        else:
+            self.final_estimator_ = combination.model.estimator
+        if table.target.classes is not None:
+            self.classes_ = table.target.classes
 
-    def _sample(self, rows: Array, most_cells: int) -> Array:
-        width = len(self._table.predictions) * max(self._table.target.width - 1, 1)
-        return rows[sample_rows(len(rows), max(most_cells // width, _FEWEST_ROWS))]
-
-    def _rows_to_combine(self) -> Array:
-        return self._sample(super()._rows_to_combine(), _MOST_CELLS)
-
-    def _cross_predict(self, train: Array, test: Array) -> tuple[Array, Array]:
-        return super()._cross_predict(self._sample(train, _MOST_CELLS // N_PARTS), test)
-
-    def _blend(self, outputs: dict[str, Array], ids: pd.Index) -> pd.DataFrame:
-        combination = self._combination
+    def blend(self, outputs: dict[str, Array], ids: pd.Index) -> pd.DataFrame:
+        """Of the candidates' predictions for other rows."""
+        combination, decision = self._stack.combination, self._stack.decision
         values = combination.combine({name: outputs[name] for name in combination.members})
-        classes = self._classes
-        named = (
-            None if classes is None else np.asarray(classes)[tilted(values, self._tilt).argmax(1)]
-        )
-        return prediction_frame(values, classes, named).set_axis(ids)
+        named = None if decision.classes is None else decision(values)
+        return prediction_frame(values, decision.classes, named).set_axis(ids)
+
+    @property
+    def estimate_(self) -> Estimate:
+        """The expected score on new rows, with a 90% interval."""
+        return self.assessment_.estimate
+
+    @property
+    def verdict_(self) -> Verdict:
+        """The blend's gain over its best single model and over a constant."""
+        return self.assessment_.verdict
+
+    def diversity(self) -> Diversity:
+        """How the members' errors differ, and what each member adds."""
+        return self.assessment_.diversity
 
     def leaderboard(self) -> pd.DataFrame:
         """Each candidate's score on the rows that all have, best first, and its weight."""
-        board = super().leaderboard().drop(columns=["fits", "fit_seconds"])
-        return board.rename(columns={self._metric.name: self._judge.name})
+        return pd.DataFrame(self.assessment_.board).set_index("name")
+
+    def report(self, path: str | PathLike[str] | None = None) -> "Report":
+        """One offline HTML page, written to any `path`."""
+        return report_of(self.assessment_, self.leaderboard(), self.warnings_, path)

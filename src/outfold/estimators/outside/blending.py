@@ -100,9 +100,9 @@ def blend_predictions(
         test_ids, tests = _read_tests(test, found, id_column, known, notes)
 
     left_out = _flag_in_fold(table, tests, trusted, notes)
-    model = Blended(final_estimator).fit(table, find_metric(metric, known), y, left_out)
+    model = Blended(table, final_estimator, find_metric(metric, known), y, left_out)
     if test_ids is not None:
-        model.test_predictions_ = model._blend(tests, test_ids)
+        model.test_predictions_ = model.blend(tests, test_ids)
     model.warnings_ = notes
     warn(*notes)
     return model

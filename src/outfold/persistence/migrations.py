@@ -1,5 +1,6 @@
 """From the model files of earlier format versions to today's types."""
 
+import math
 from typing import Any
 
 # By format version and tag: the fields that it added, with the values that earlier files imply.
@@ -7,6 +8,7 @@ _ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
         "Schema": {"is_precise": False},
         "DenseInputs": {"bounds": None},
+        "GivenMembers": {"warnings": [], "latency_ms": math.nan, "frontier": {}},
         "Link": {"shift": 0.05},
         "Format": {"had_unreadable": True, "plain_only": True},
     },

@@ -11,7 +11,6 @@ from sklearn.utils import _safe_indexing
 
 from outfold.arrays import count_rows
 from outfold.columns.frames import as_frame, has_names
-from outfold.columns.table import Table
 from outfold.combiners.trimming import Price
 from outfold.learners.merging import merged
 from outfold.oof import Bag
@@ -27,9 +26,8 @@ def price_by_size(bag: Bag) -> Price:
     return Price(np.cumsum(sizes), bag.all_shares)
 
 
-def price_by_clock(bag: Bag, sample: Table, is_member: bool) -> Price:
+def price_by_clock(bag: Bag, rows: list[Any], is_member: bool) -> Price:
     """In milliseconds for one row. Only a member's whole bag is worth timing."""
-    rows = [sample.take(slice(at, at + 1)) for at in range(min(len(sample), N_ROWS // 2))]
     count, first = len(bag.models), median_ms(bag.first(1).at_hand().predict, rows)
     whole = first * count
     if is_member and count > 1:

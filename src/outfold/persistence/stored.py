@@ -22,7 +22,7 @@ from outfold.columns.target_encoding import TargetEncoding
 from outfold.columns.text import SparseSummary, Terms
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Combiner, Pool
-from outfold.estimators.base import Board
+from outfold.ensemble.candidates import Board
 from outfold.files.archive import ArchiveFormat
 from outfold.files.plain import StoredType
 from outfold.learners.custom import CustomModel
@@ -74,6 +74,9 @@ class GivenMembers:
     originals: Originals | None
     feature_names: list[str] | None
     is_whole: bool  # no member of the last layer was left out
+    warnings: list[str]
+    latency_ms: float
+    frontier: Board
 
 
 @dataclass
@@ -102,7 +105,11 @@ STORED_TYPES = (
         FoundMembers,
         "schema bags correction carried fingerprints warnings recipe constant latency_ms frontier",
     ),
-    StoredType("GivenMembers", GivenMembers, "layers combiner originals feature_names is_whole"),
+    StoredType(
+        "GivenMembers",
+        GivenMembers,
+        "layers combiner originals feature_names is_whole warnings latency_ms frontier",
+    ),
     StoredType("Findings", Findings, "estimate verdict board conformal contents held_data"),
     StoredType("Bag", Bag, "models shares"),
     StoredType("Pool", Pool, "weights_ scale intercept_ floor_ is_never_negative"),

@@ -1,0 +1,1 @@
+"""The objects behind every stack: candidates, their combination, predictor and assessment."""

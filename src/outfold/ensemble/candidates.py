@@ -1,0 +1,124 @@
+"""All that fitting left behind, from which any stack can be made without fitting a member again."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from outfold.arrays import Array, sample_rows
+from outfold.combiners.trimming import Imitation
+from outfold.ensemble.predictor import Members
+from outfold.folds import Fold
+from outfold.oof import Bag, OutOfFold
+from outfold.target import Target
+
+Board: TypeAlias = dict[str, list[Any]]  # a small table, by column
+
+_MOST_CELLS_TO_PROBE = 1_000_000
+_PROBED_ROWS = 200, 1000
+_FEWEST_ROWS_TO_COMBINE = 20_000
+
+
+class Origin(enum.Enum):
+    SEARCH = enum.auto()
+    FOLD_LOOP = enum.auto()  # of the user's own estimators
+    OUTSIDE = enum.auto()  # predictions with no models
+
+
+@dataclass
+class CandidateRecord:
+    """One candidate's line on the leaderboard. `score` is out of fold."""
+
+    name: str
+    score: float = np.nan
+    fits: int = 0
+    fit_seconds: float = 0.0
+    state: str = "finished"
+    reason: str = ""
+    layer: int = 1
+    family: str = ""
+    ended: float = 0.0  # seconds into the fit
+
+
+@dataclass(frozen=True)
+class InputRows:
+    """Where the out-of-fold table's rows stand among those that the user gave to be scored."""
+
+    positions: Array  # below 0 for the training rows beside a validation table
+    count: int
+    index: Any = None
+
+
+@dataclass
+class Candidates:
+    origin: Origin
+    kind: str  # the estimator's class, for the report
+    target_name: str
+    layers: list[OutOfFold]  # the last has every candidate that can be combined
+    contenders: OutOfFold  # those of them that the default blend takes, on the most rows
+    records: list[CandidateRecord]
+    rows: InputRows
+    members: Members | None = None  # with the models of every candidate
+    folds: list[Fold] = field(default_factory=list)
+    fold_models: dict[str, Bag] = field(default_factory=dict)  # which have not seen `held_out`
+    held_out: tuple[Any, Array] | None = None  # some rows of X, and their positions in the table
+    steering: Array | None = None  # a mask of the rows that chose among trials
+    will_improve: bool = True  # new rows go through better models than those that were scored
+    row_order: Array | None = (
+        None  # of a hold-out, which matters to a meta-learner such as a forest
+    )
+    max_cells: int | None = None  # that a combiner is fitted on
+    recipe_header: dict[str, Any] = field(default_factory=dict)
+    recipe_members: dict[str, dict[str, Any]] = field(default_factory=dict)
+    imitations: dict[Any, Imitation] = field(default_factory=dict)  # a cache for all its stacks
+
+    @property
+    def table(self) -> OutOfFold:
+        return self.layers[-1]
+
+    @property
+    def target(self) -> Target:
+        return self.contenders.target
+
+    def rows_to_combine(self, table: OutOfFold) -> Array:
+        order = self.row_order
+        rows = table.usable_rows() if order is None else order[table.target.present[order]]
+        return self.sampled(rows, table)
+
+    def sampled(self, rows: Array, table: OutOfFold, n_fits: int = 1) -> Array:
+        """Few enough for this many fits of a combiner."""
+        if self.max_cells is None:
+            return rows
+        width = len(table.predictions) * max(table.target.width - 1, 1)
+        most = max(self.max_cells // n_fits // width, _FEWEST_ROWS_TO_COMBINE)
+        return rows[sample_rows(len(rows), most)]
+
+    def by_input_row(self) -> dict[str, Any]:
+        """Each candidate's predictions as scikit-learn shapes them, with the frame's index."""
+        return {
+            name: self._as_given(values, table.methods[name])
+            for table in self.layers
+            for name, values in table.predictions.items()
+        }
+
+    def _as_given(self, predictions: Array, method: str) -> Any:
+        rows, width = self.rows, predictions.shape[1]
+        values, is_scored = np.full((rows.count, width), np.nan), rows.positions >= 0
+        values[rows.positions[is_scored]] = predictions[is_scored]
+        if width == 1 or (width == 2 and method == "decision_function"):
+            return values[:, -1] if rows.index is None else pd.Series(values[:, -1], rows.index)
+        if rows.index is None:
+            return values
+        return pd.DataFrame(values, rows.index, self.target.classes)
+
+
+def rows_to_probe(fold: Fold, target: Target, n_columns: int) -> Array:
+    """A shuffled sample of a fold's held-out rows."""
+    rows = np.random.default_rng(0).permutation(fold.held_out[target.present[fold.held_out]])
+    return rows[: np.clip(_MOST_CELLS_TO_PROBE // n_columns, *_PROBED_ROWS)]
+
+
+def name_of(y: Any) -> str:
+    return "" if (name := getattr(y, "name", None)) is None else str(name)

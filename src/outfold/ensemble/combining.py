@@ -1,0 +1,225 @@
+"""From candidates to a stack. `combine` is behind fit, recombine, extract and the frontier."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from outfold.arrays import Array
+from outfold.assessment.estimate import N_PARTS, CrossFit, cross_fit
+from outfold.combiners.decision import learn_tilt, needs_tilt, tilted
+from outfold.combiners.meta_learner import MetaModel, fit_meta_learner
+from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.prior import is_beyond_luck
+from outfold.combiners.trimming import Choice, Imitation, Price
+from outfold.ensemble import latency
+from outfold.ensemble.candidates import Candidates, Origin
+from outfold.ensemble.choice import CombinerChoice
+from outfold.ensemble.predictor import Decision, Members, Predictor, method_of
+from outfold.metrics.contract import Metric
+from outfold.oof import OutOfFold
+from outfold.search.depth import Correction
+
+_NEGLIGIBLE = 5e-4  # of the loss
+
+
+@dataclass(frozen=True)
+class LatencyBudget:
+    """Milliseconds for the members, and what each would take."""
+
+    prices: dict[str, Price]
+    milliseconds: float
+
+
+@dataclass(frozen=True)
+class Combining:
+    """One way to combine some of the candidates, which can be fitted on any of their rows."""
+
+    candidates: Candidates
+    choice: CombinerChoice
+    table: OutOfFold
+    budget: LatencyBudget | None = None
+    fixed: Combiner | None = None  # gives the weights of a recipe
+
+    @classmethod
+    def of(cls, candidates: Candidates, choice: CombinerChoice) -> "Combining":
+        is_default = choice.final_estimator is None
+        return cls(candidates, choice, candidates.contenders if is_default else candidates.table)
+
+    @cached_property
+    def metric(self) -> Metric:
+        return self.choice.metric_for(self.candidates.layers)
+
+    @property
+    def is_default(self) -> bool:
+        return self.choice.final_estimator is self.fixed is self.budget is None
+
+    def learn(self, rows: Array) -> Pool | MetaModel:
+        if not len(rows):
+            raise ValueError("No held-out row has a positive weight, so nothing can be combined.")
+        if (kept := self.in_time(rows)) is not None:
+            if self.choice.final_estimator is None:
+                return self.pool_of(kept, rows)
+            return replace(self, table=self.table.only(kept.weights), budget=None).learn(rows)
+        combiner = self.choice.combiner(self.table)
+        if isinstance(combiner, Combiner):
+            return combiner.learn(self.table.take(rows))
+        return fit_meta_learner(combiner, self.table, rows, self.choice.passed_through)
+
+    def apply(self, combination: Pool | MetaModel, rows: Array) -> Array:
+        X = self.choice.passed_through
+        outputs = self.table.only(combination.members).take(rows).predictions
+        return combination.combine(outputs, None if X is None else _safe_indexing(X, rows))
+
+    def learn_tilt(self, combination: Pool | MetaModel, rows: Array) -> Array | None:
+        if not needs_tilt(self.metric):
+            return None
+        return learn_tilt(self.metric, self.table.target.take(rows), self.apply(combination, rows))
+
+    def cross_predict(self, train: Array, test: Array) -> tuple[Array, Array]:
+        """Predictions for `test` from a combiner fitted on `train`, and the same when tilted."""
+        candidates = self.candidates
+        fitted_on = candidates.sampled(train, self.table, N_PARTS)
+        combination = self.learn(fitted_on)
+        predictions = self.apply(combination, test)
+        decisions = tilted(predictions, self.learn_tilt(combination, fitted_on))
+        left_behind = candidates.table.predictions.keys() - self.table.predictions
+        if self.table is candidates.contenders and left_behind:
+            # The race's rows chose the contenders, so they are scored by a blend of everyone.
+            raced = candidates.table.usable_rows()
+            train, is_raced = train[np.isin(train, raced)], np.isin(test, raced)
+            if len(train) and is_raced.any():
+                everyone = replace(self, table=candidates.table)
+                predictions[is_raced], decisions[is_raced] = everyone.cross_predict(
+                    train, test[is_raced]
+                )
+        return predictions, decisions
+
+    def in_time(self, rows: Array) -> Choice | None:
+        """The models whose blend comes closest to the whole one within any latency budget."""
+        if self.budget is None or not self.budget.prices.keys() & self.table.predictions:
+            return None
+        cache = self.candidates.imitations
+        key = (*self.table.predictions, self.metric.name, hash(rows.tobytes()))
+        if key not in cache:
+            pool = self.choice.blend(self.metric).learn(self.table.take(rows))
+            cache[key] = self.imitation_of(pool, rows)
+        return cache[key].choose(self.budget.prices, self.budget.milliseconds)
+
+    def imitation_of(self, pool: Pool, rows: Array) -> Imitation:
+        is_anchored = self.metric.objective.kind != "tweedie"
+        return Imitation(pool, self.table.take(rows), is_anchored)
+
+    def pool_of(self, kept: Choice, rows: Array) -> Pool:
+        names = self.table.predictions
+        weights = kept.weights | {name: 0.0 for name in names if name not in kept.weights}
+        if any(kept.weights.values()):
+            weights = {name: weights[name] for name in names}
+        table = self.table.only(kept.weights).take(rows)
+        return self.choice.blend(self.metric, weights).learn(table)
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A fitted combination, with the candidates that it came from."""
+
+    combining: Combining
+    combination: Pool | MetaModel
+    decision: Decision
+    sizes: dict[str, int]  # how many models of a member's bag predict, if not all
+    correction: Correction | None = None
+
+    @property
+    def candidates(self) -> Candidates:
+        return self.combining.candidates
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Empty for a meta-learner."""
+        return dict(self.combination.weights_) if isinstance(self.combination, Pool) else {}
+
+    @property
+    def has_probabilities(self) -> bool:
+        counts_votes = isinstance(self.combination, Pool) and self.combination.scale == "votes"
+        return method_of(self.combination, self.decision) == "predict_proba" and not counts_votes
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        members = all_members(self.candidates).only(self.combination.members, self.sizes)
+        return Predictor(members, self.combination, self.decision, self.correction)
+
+    @cached_property
+    def cross_fit(self) -> CrossFit:
+        """A search's stack of one member is scored as that, unless luck could have chosen it."""
+        scored, names = self.combining, self.combination.members
+        if _is_trimmed(scored) and len(names) == 1:
+            table = scored.table.only(names)
+            if is_beyond_luck(table.usable()):
+                weights = {names[0]: 1.0} if self.weights[names[0]] == 1 else None
+                blend = scored.choice.blend(scored.metric, weights)
+                choice = replace(scored.choice, final_estimator=blend)
+                scored = replace(scored, choice=choice, table=table, budget=None)
+        return cross_fit(self.combining.table, scored.metric, scored.cross_predict)
+
+    def unseen(self, fit: CrossFit) -> CrossFit:
+        """The part whose rows had no say in which candidates there are."""
+        steering = self.candidates.steering
+        return fit if steering is None else fit.within(~steering)
+
+    def single_rows(self) -> list[object]:
+        held_out = self.candidates.held_out
+        return [] if held_out is None else self.predictor.members.single_rows(held_out[0])
+
+    @cached_property
+    def latency_ms(self) -> float:
+        """NaN unless X was a table."""
+        rows = self.single_rows()
+        return latency.median_ms(self.predictor.predict, rows * 2) if rows else np.nan
+
+    def loaded(self) -> "Stack":
+        """With its models fetched, so that it outlives any store or cluster that held them."""
+        for name in self.combination.members:
+            self.predictor.members.bags[name].at_hand()
+            self.candidates.fold_models[name].at_hand()
+        return self
+
+
+def combine(combining: Combining) -> Stack:
+    """Fit the combiner and the decision rule on all the rows that they may use."""
+    rows = combining.candidates.rows_to_combine(combining.table)
+    combination: Pool | MetaModel
+    # A recipe's weights may have come from these very rows, so the estimate learns its own.
+    if combining.fixed is not None and combining.budget is None:
+        combination, kept = combining.fixed.learn(combining.table.take(rows)), None
+    else:
+        combination, kept = _with_models_kept(combining, rows)
+    decision = Decision(combining.table.target.classes, combining.learn_tilt(combination, rows))
+    return Stack(combining, combination, decision, {} if kept is None else kept.sizes)
+
+
+def all_members(candidates: Candidates) -> Members:
+    if candidates.members is None:
+        raise ValueError("These predictions were made elsewhere, so there is no model to run.")
+    return candidates.members
+
+
+def _is_trimmed(combining: Combining) -> bool:
+    is_search = combining.candidates.origin is Origin.SEARCH
+    return is_search and combining.choice.final_estimator is None
+
+
+def _with_models_kept(combining: Combining, rows: Array) -> tuple[Pool | MetaModel, Choice | None]:
+    """Trimming what is negligible moves no score, so the estimate need not repeat it."""
+    combination, kept = combining.learn(rows), combining.in_time(rows)
+    if kept is not None or not (_is_trimmed(combining) and isinstance(combination, Pool)):
+        return combination, kept
+    bags = all_members(combining.candidates).bags
+    prices = {name: latency.price_by_size(bags[name]) for name in combination.members}
+    kept = combining.imitation_of(combination, rows).choose(prices, negligible=_NEGLIGIBLE)
+    pool = combining.pool_of(kept, rows)
+    if len(kept.weights) == 1 and any(kept.weights.values()):
+        table = combining.table.only(kept.weights).take(rows)
+        alone = combining.choice.blend(combining.metric).learn(table)
+        pool = replace(alone, weights_=pool.weights_ | alone.weights_)
+    return pool, kept

@@ -1,0 +1,51 @@
+"""Scoring a stack on labelled rows."""
+
+from typing import Any
+
+import numpy as np
+
+from outfold.arrays import Array
+from outfold.assessment.drift import describe_drift
+from outfold.assessment.estimate import CrossFit, estimate_score
+from outfold.assessment.evaluation import Evaluation
+from outfold.columns.frames import as_frame
+from outfold.columns.roles import Roles
+from outfold.combiners.decision import tilted
+from outfold.combiners.pool import Pool
+from outfold.ensemble.predictor import Predictor
+from outfold.metrics.for_classes import ACCURACY
+from outfold.metrics.lookup import find_metric, usual_metrics
+from outfold.notices import warn
+from outfold.target import target_like
+
+
+def evaluate(
+    predictor: Predictor,
+    X: Any,
+    y: Any,
+    weights: Any,
+    metric: Any,
+    constant: Array | None,
+    n_jobs: int | None,
+) -> Evaluation:
+    """Without the training rows' `constant`, the baseline is the best one on these rows."""
+    members, decision, groups = predictor.members, predictor.decision, None
+    encoded = members.encode(X)
+    if members.roles != Roles():
+        roles = members.roles.present_in(frame := as_frame(X))
+        weights = roles.read("weight_column", frame) if weights is None else weights
+        groups = roles.read("group_column", frame)
+    predictions = predictor.outputs_of_encoded(encoded, predictor.method, n_jobs)
+    count, combination = len(predictions), predictor.combination
+    target = target_like(y, count, weights, decision.classes, groups)
+    counts_votes = isinstance(combination, Pool) and combination.scale == "votes"
+    is_smooth = target.is_regression or (predictor.method == "predict_proba" and not counts_votes)
+    metric = find_metric(metric, target)
+    constants = np.tile(metric.constant(target) if constant is None else constant, (count, 1))
+    decisions = tilted(predictions, decision.tilt)
+    fit = CrossFit(np.arange(count), target, predictions, decisions, constants)
+    fit, others = fit.within(target.present), usual_metrics(target) if is_smooth else [ACCURACY]
+    scores = {each.name: fit.score(each) for each in (metric, *others)}
+    seen, drift = members.rows_seen(encoded), members.drift(encoded)
+    warn(*describe_drift(drift))
+    return Evaluation(len(fit.rows), estimate_score(fit, metric), scores, seen, drift)

@@ -1,0 +1,147 @@
+"""All that new rows pass through: inputs, members, combination, correction and decision."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from outfold.arrays import Array
+from outfold.assessment.conformal import Conformal
+from outfold.columns.formats import Reading
+from outfold.columns.roles import Roles
+from outfold.combiners.decision import tilted
+from outfold.combiners.meta_learner import MetaModel
+from outfold.combiners.pool import Pool
+from outfold.oof import Bag
+from outfold.search.depth import Correction
+
+if TYPE_CHECKING:
+    from outfold.files.later import Expected
+
+
+class Members(Protocol):
+    """Fitted models, and how a user's rows become their inputs."""
+
+    @property
+    def reading(self) -> Reading | None:
+        """How the training cells were written."""
+
+    @property
+    def bags(self) -> dict[str, Bag]:
+        """The last layer's models by candidate. Some may still be in a store or on a cluster."""
+
+    @property
+    def roles(self) -> Roles:
+        """The columns that weigh or group the rows."""
+
+    def only(self, names: list[str], sizes: Mapping[str, int]) -> Self:
+        """For a stack of these members, each with the first `sizes` of its models."""
+
+    def with_bags(self, bags: Mapping[str, Bag]) -> Self: ...
+
+    def encode(self, X: Any) -> Any: ...
+
+    def outputs(self, encoded: Any, names: list[str]) -> tuple[Mapping[str, Array], Any]:
+        """These members' predictions, and the columns to pass through or None."""
+
+    def in_batches(
+        self, predict: Callable[[Any], Array], encoded: Any, n_jobs: int | None
+    ) -> Array: ...
+
+    def drift(self, encoded: Any) -> dict[str, str]: ...
+
+    def rows_seen(self, encoded: Any) -> int | None:
+        """How many were training rows, with a warning if any. None if that is not known."""
+
+    def expected(self, classes: list[Any] | None) -> "Expected":
+        """What the reader needs to read a later file as the training file was read."""
+
+    def from_file(self, frame: pd.DataFrame) -> Any:
+        """A frame that was read so, in the form that training had."""
+
+    def lower_layers(self) -> list[list[str]]: ...
+
+    def column_notes(self) -> list[list[str]]:
+        """Each column's name, kind, and how it was read."""
+
+    def used_columns(self, X: Any) -> dict[str, int]:
+        """Their positions in X, by name."""
+
+    def unread_columns(self, X: Any) -> list[int]: ...
+
+    def single_rows(self, X: Any) -> list[Any]:
+        """Some rows of X, each as a service would get it."""
+
+    def rows_to_time(self, X: Any) -> list[Any]:
+        """Single rows as the last layer's models take them."""
+
+    def held_data(self, names: list[str]) -> list[str]:
+        """What of the training data a file would hold, as phrases."""
+
+    def packages(self) -> set[str]:
+        """Those that read any member's own format."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """From a combination's output to the user's labels. `tilt` moves the thresholds."""
+
+    classes: Array | None
+    tilt: Array | None = None
+
+    def __call__(self, outputs: Array) -> Array:
+        if self.classes is None:
+            return outputs[:, 0]
+        return np.asarray(np.asarray(self.classes)[tilted(outputs, self.tilt).argmax(axis=1)])
+
+    def sets(self, probabilities: Array, conformal: Conformal, coverage: float) -> list[list[Any]]:
+        sizes = conformal.sets(probabilities, coverage).sum(axis=1).tolist()
+        order = np.argsort(-probabilities, kind="stable")[:, : max(sizes)]
+        ranked = np.asarray(self.classes)[order].tolist()
+        return [labels[:size] for labels, size in zip(ranked, sizes, strict=True)]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    members: Members
+    combination: Pool | MetaModel
+    decision: Decision
+    correction: Correction | None = None
+
+    @property
+    def method(self) -> str:
+        """`predict_proba` if the stack has it, otherwise `predict`."""
+        return method_of(self.combination, self.decision)
+
+    def predict(self, X: Any, n_jobs: int | None = 1) -> Array:
+        """A value or a label for each row."""
+        method = "predict" if self.decision.tilt is None else "predict_proba"
+        return self.decision(self.outputs(X, method, n_jobs))
+
+    def outputs(self, X: Any, method: str, n_jobs: int | None = 1) -> Array:
+        """A column of values, or one for each class."""
+        return self.outputs_of_encoded(self.members.encode(X), method, n_jobs)
+
+    def outputs_of_encoded(self, encoded: Any, method: str, n_jobs: int | None = 1) -> Array:
+        return self.members.in_batches(lambda rows: self._combined(rows, method), encoded, n_jobs)
+
+    def _combined(self, encoded: Any, method: str) -> Array:
+        combination = self.combination
+        outputs, columns = self.members.outputs(encoded, combination.members)
+        if not isinstance(combination, Pool):
+            return combination.combine(outputs, columns, method)
+        blended = combination.combine(outputs)
+        if self.correction is None:
+            return blended
+        return combination.bounded(self.correction.apply(blended, outputs, encoded))
+
+    def expected(self) -> "Expected":
+        classes = self.decision.classes
+        return self.members.expected(None if classes is None else classes.tolist())
+
+
+def method_of(combination: Pool | MetaModel, decision: Decision) -> str:
+    has_it = isinstance(combination, Pool) or hasattr(combination.model.estimator, "predict_proba")
+    return "predict_proba" if has_it and decision.classes is not None else "predict"

@@ -1,0 +1,200 @@
+"""Fitting the user's own estimators fold by fold, for stacks and blends alike."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.validation import validate_data
+
+from outfold.arrays import Array, count_rows
+from outfold.columns.containers import indexable
+from outfold.columns.copies import describe_copies, find_copies, tables_to_compare
+from outfold.columns.formats import Reading
+from outfold.columns.originals import Originals
+from outfold.ensemble.candidates import (
+    CandidateRecord,
+    Candidates,
+    InputRows,
+    Origin,
+    name_of,
+    rows_to_probe,
+)
+from outfold.ensemble.choice import FINAL, CombinerChoice
+from outfold.ensemble.combining import Combining, Stack, combine
+from outfold.ensemble.user_members import UserMembers
+from outfold.estimators import members
+from outfold.estimators.parameters import open_store, seed_of
+from outfold.execution.batch import run_all
+from outfold.execution.tasks import Task
+from outfold.folds import Fold, refit_fold
+from outfold.learners.contract import Dataset
+from outfold.learners.estimator import METHODS, EstimatorLearner, learner_for
+from outfold.metrics.lookup import find_metric
+from outfold.oof import Bag, OutOfFold, gather
+from outfold.store.shelf import Shelf
+from outfold.target import Target, read_target
+
+Learners = dict[str, EstimatorLearner]
+
+
+class FoldLoop:
+    """One fit of a hand-built `model`, which calls `add_layer` for each layer and then `finish`."""
+
+    def __init__(
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        fit_params: dict[str, Any],
+        reserves: members.Layer,
+        splits_at_random: bool,
+    ) -> None:
+        X, classify = indexable(X), is_classifier(model)
+        target = read_target(
+            y, count_rows(X), classify=classify, sample_weight=weights, groups=groups
+        )
+        self._model, self._target_name = model, name_of(y)
+        self.seed = seed_of(model.random_state, model.store)
+        validate_data(model, X, skip_check_array=True)
+        (*self.learners, self.reserves), for_final = self._make_learners(
+            target, reserves, fit_params
+        )
+        self.choice = CombinerChoice(
+            Origin.FOLD_LOOP,
+            model.final_estimator,
+            None if model.metric is None else find_metric(model.metric, target),
+            self.seed,
+            passed_through=_own_copy(X) if model.passthrough else None,
+            fit_params=for_final,
+            groups=target.groups,
+        )
+        self.notes: list[str] = []
+        if target.groups is None and splits_at_random:
+            copies = next(map(find_copies, tables_to_compare(X)), None)
+            self.notes += [] if copies is None else [describe_copies(copies)]
+            target = replace(target, groups=copies)
+        self.data = Dataset(X, target)
+        self._originals = Originals.of(X) if len(getattr(X, "shape", ())) == 2 else None
+        if not self.reserves:  # so that a combiner or metric that cannot work costs no fits
+            methods = [
+                {name: each.method for name, each in layer.items()} for layer in self.learners
+            ]
+            self.choice.combiner(OutOfFold({}, methods[-1], target))
+            self.choice.metric_for([OutOfFold({}, each, target) for each in methods])
+        self.layers: list[dict[str, Bag]] = []
+        self.tables: list[OutOfFold] = []
+        self.records: list[CandidateRecord] = []
+        self._fold_models: dict[str, Bag] = {}
+        self._held_out: tuple[Any, Array] | None = None
+
+    def _make_learners(
+        self, target: Target, reserves: members.Layer, fit_params: dict[str, Any]
+    ) -> tuple[list[Learners], dict[str, Any]]:
+        """By layer, then the reserves; and the meta-learner's parameters."""
+        model = self._model
+        if model.stack_method not in ("auto", *METHODS):
+            raise ValueError(f"stack_method must be 'auto' or one of {METHODS}.")
+        groups = [*members.as_layers(model.estimators), reserves]
+        names = [name for group in groups for name, _ in group]
+        members.check_names(names, model.get_params(deep=False))
+        routed = members.split_fit_params(fit_params, [*names, FINAL])
+        settings = {"seed": self.seed, "method": model.stack_method}
+        learners = [
+            {
+                name: learner_for(name, estimator, target, fit_params=routed[name], **settings)
+                for name, estimator in members.without_dropped(group)
+            }
+            for group in groups
+        ]
+        if not all(learners[:-1]):
+            raise ValueError("Every member of a layer is 'drop'. Keep at least one.")
+        return learners, routed[FINAL]
+
+    def add_layer(
+        self,
+        data: Dataset,
+        learners: Learners,
+        folds: list[Fold],
+        refit_on: Array | None = None,
+        times: Array | None = None,
+    ) -> None:
+        model = self._model
+        # Refits go first, as they are the longest fits.
+        plan = [] if refit_on is None else [(len(folds), refit_fold(refit_on, folds[0].ordered))]
+        plan += enumerate(folds)
+        tasks = [
+            Task(name, n, learner, fold) for name, learner in learners.items() for n, fold in plan
+        ]
+        shelf = None if (store := open_store(model.store)) is None else Shelf(store, data, folds)
+        results = iter(run_all(tasks, data, model.n_jobs, model.client, shelf))
+        self._folds = folds
+        bags, predictions = {}, {}
+        probed = len(folds) - 1 if folds[0].ordered else 0
+        if not self.layers:
+            self._keep_held_out(folds[probed])
+        for name in learners:
+            fits, seconds = zip(*(next(results) for _ in plan), strict=True)
+            bags[name] = Bag([fit.model for fit in (fits if refit_on is None else fits[:1])])
+            predictions[name] = gather(zip(folds, fits[-len(folds) :], strict=True), data.target)
+            layer, ended = (
+                len(self.layers) + 1,
+                sum(seconds, sum(r.fit_seconds for r in self.records)),
+            )
+            self.records.append(
+                CandidateRecord(name, np.nan, len(fits), sum(seconds), layer=layer, ended=ended)
+            )
+            self._fold_models[name] = Bag([fits[probed - len(folds)].model])
+            if model.verbose:
+                print(f"{name}: {len(fits)} fits in {sum(seconds):.2f} s", file=sys.stderr)
+        methods = {name: learner.method for name, learner in learners.items()}
+        self.layers.append(bags)
+        self.tables.append(OutOfFold(predictions, methods, data.target, times))
+
+    def _keep_held_out(self, fold: Fold) -> None:
+        X, target = self.data.features, self.data.target
+        if self._originals is not None and not get_tags(self._model).input_tags.pairwise:
+            rows = rows_to_probe(fold, target, 1 if sparse.issparse(X) else max(X.shape[1], 1))
+            self._held_out = (_safe_indexing(X, rows), rows) if len(rows) else None
+
+    def finish(self, holdout: Array | None = None) -> Stack:
+        """A blend gives its `holdout` rows. It predicts with the very models that were scored."""
+        model, X, target = self._model, self.data.features, self.data.target
+        names = getattr(model, "feature_names_in_", None)
+        fitted = UserMembers(
+            self.layers,
+            target.classes,
+            self._originals,
+            getattr(model, "n_features_in_", None),
+            None if names is None else names.tolist(),
+            bool(model.passthrough),
+            Reading.of(X),
+        )
+        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        candidates = Candidates(
+            Origin.FOLD_LOOP,
+            type(model).__name__,
+            self._target_name,
+            self.tables,
+            self.tables[-1],
+            self.records,
+            InputRows(np.arange(len(target)), len(target), index),
+            fitted,
+            self._folds,
+            self._fold_models,
+            self._held_out,
+            will_improve=holdout is None,
+            row_order=holdout,
+        )
+        return combine(Combining.of(candidates, self.choice))
+
+
+def _own_copy(X: Any) -> Any:
+    """`recombine` and `estimate_` read X again later, when the caller may have changed it."""
+    return X.copy() if hasattr(X, "copy") else X

@@ -1,0 +1,1 @@
+"""The model file: its types, its migrations, and writing and reading it."""
