@@ -8,7 +8,7 @@ import numpy as np
 
 from outfold.arrays import Array
 from outfold.folds import Fold, in_time_order
-from outfold.learners.contract import Deferred, FoldFit, Model, at_hand
+from outfold.learners.contract import Deferred, FoldFit, Model, loaded
 from outfold.target import Target
 
 
@@ -24,11 +24,11 @@ class Bag:
         return np.ones(len(self.models)) if self.shares is None else self.shares
 
     @property
-    def is_at_hand(self) -> bool:
-        return all(each.is_at_hand for each in self.models if isinstance(each, Deferred))
+    def is_loaded(self) -> bool:
+        return all(each.is_loaded for each in self.models if isinstance(each, Deferred))
 
-    def at_hand(self) -> "Bag":
-        return Bag(list(map(at_hand, self.models)), self.shares)
+    def loaded(self) -> "Bag":
+        return Bag(list(map(loaded, self.models)), self.shares)
 
     def first(self, count: int | None) -> "Bag":
         return Bag(self.models[:count], None if self.shares is None else self.shares[:count])

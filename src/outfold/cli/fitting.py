@@ -23,7 +23,7 @@ from outfold.estimators.outside.columns import check_ids
 from outfold.figures import some_of
 from outfold.files.frames import find_name
 from outfold.files.labels import as_labels, is_classification
-from outfold.files.later import Expected, read_whole
+from outfold.files.like_training import Expected, read_whole
 from outfold.files.names import match_names
 from outfold.files.reading import read_first
 from outfold.search.recipe import Recipe

@@ -9,7 +9,7 @@ import pandas as pd
 from outfold.cli.terminal import say
 from outfold.columns.formats import Options
 from outfold.files.labels import as_labels
-from outfold.files.later import Expected, read_whole
+from outfold.files.like_training import Expected, read_whole
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from outfold.columns.formats import Options
 from outfold.estimators.base import Ensemble
 from outfold.estimators.loading import load
 from outfold.files.frames import find_name
-from outfold.files.later import read_later
+from outfold.files.like_training import read_like_training
 from outfold.files.names import match_names
 from outfold.files.writing import (
     check_format,
@@ -77,7 +77,7 @@ def _batches(
 ) -> Iterator[pd.DataFrame]:
     drift: dict[str, str] = {}
     predictor, members = model.predictor_, model.predictor_.members
-    for frame, raw in read_later(job.file, job.options, predictor.expected(), notes):
+    for frame, raw in read_like_training(job.file, job.options, predictor.expected(), notes):
         encoded = members.encode(members.from_file(frame))
         predictions = predictor.outputs_of_encoded(encoded, predictor.method, model.n_jobs)
         drift = members.drift(encoded) | drift

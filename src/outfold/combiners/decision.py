@@ -13,19 +13,19 @@ _MOST_CELLS = 100_000
 _TRUST = 0.7
 
 
-def tilted(probabilities: Array, tilt: Array | None) -> Array:
+def with_class_factors(probabilities: Array, class_factors: Array | None) -> Array:
     """Scores whose largest is the class to name."""
-    return probabilities if tilt is None else probabilities * tilt
+    return probabilities if class_factors is None else probabilities * class_factors
 
 
-def needs_tilt(metric: Metric) -> bool:
+def needs_class_factors(metric: Metric) -> bool:
     """For calibrated probabilities, the likeliest class is already the most accurate."""
     return metric.on_labels and metric.name != ACCURACY.name
 
 
-def learn_tilt(metric: Metric, target: Target, probabilities: Array) -> Array | None:
+def learn_class_factors(metric: Metric, target: Target, probabilities: Array) -> Array | None:
     """A factor for each class's probability, or None to name the likeliest class."""
-    if not needs_tilt(metric):
+    if not needs_class_factors(metric):
         return None
     if metric.name == BALANCED_ACCURACY.name:
         return 1 / target.baseline()  # exact, where a search could only miss
@@ -34,7 +34,7 @@ def learn_tilt(metric: Metric, target: Target, probabilities: Array) -> Array | 
     options = _options(target, probabilities)
     if metric.counts_cells and target.width == 2:
         target, probabilities = _with_soft_labels(target, probabilities)
-    losses = [metric.loss(target, tilted(probabilities, option)) for option in options]
+    losses = [metric.loss(target, with_class_factors(probabilities, option)) for option in options]
     # One row more or less moves the score in steps, so the best stretch beats the best point.
     smoothed = gaussian_filter1d(np.nan_to_num(losses, nan=np.inf), 1, mode="nearest")
     ties = np.flatnonzero(smoothed <= smoothed.min() + 1e-12)

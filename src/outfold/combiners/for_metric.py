@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from outfold.arrays import Array
-from outfold.combiners.decision import learn_tilt, tilted
+from outfold.combiners.decision import learn_class_factors, with_class_factors
 from outfold.combiners.greedy import GreedySelection
 from outfold.combiners.nonnegative import (
     likeliest_weights,
@@ -75,9 +75,11 @@ class ForMetric(Combiner):
         if metric.name in _SAME_AS_THE_DEFAULT or not weights:
             return weights
         pool = pool_around_baseline(weights, table.target)
-        tilt = learn_tilt(metric, table.target, pool.combine(table.predictions))
+        class_factors = learn_class_factors(metric, table.target, pool.combine(table.predictions))
         heaviest = sorted(pool.members, key=pool.weights_.__getitem__)[-_MOST_GREEDY_MEMBERS:]
-        outputs = {name: tilted(table.predictions[name], tilt) for name in heaviest}
+        outputs = {
+            name: with_class_factors(table.predictions[name], class_factors) for name in heaviest
+        }
         picks = GreedySelection(metric, _GREEDY_STEPS).learn(replace(table, predictions=outputs))
         total = sum(pool.weights_.values())
         return {

@@ -19,7 +19,7 @@ from outfold.assessment.estimate import Estimate, cross_fit, estimate_score
 from outfold.assessment.explanation import Dependence, Explanation, Probe
 from outfold.assessment.verdict import Verdict, judge
 from outfold.columns.originals import CheckRows
-from outfold.combiners.decision import learn_tilt, tilted
+from outfold.combiners.decision import learn_class_factors, with_class_factors
 from outfold.combiners.pool import Pool
 from outfold.ensemble import explaining, variants
 from outfold.ensemble.candidates import Board, Origin
@@ -82,8 +82,10 @@ class Assessment:
         best = min(outputs, key=lambda n: self._judge.loss(scored, outputs[n].take(rows, axis=0)))
 
         def predict(train: Array, test: Array) -> tuple[Array, Array]:
-            tilt = learn_tilt(self.metric, target.take(train), outputs[best][train])
-            return outputs[best][test], tilted(outputs[best][test], tilt)
+            class_factors = learn_class_factors(
+                self.metric, target.take(train), outputs[best][train]
+            )
+            return outputs[best][test], with_class_factors(outputs[best][test], class_factors)
 
         theirs = self.stack.unseen(cross_fit(table, self.metric, predict))
         return judge(ours, theirs, best, self.metric)

@@ -12,6 +12,7 @@ from outfold.combiners.trimming import Imitation
 from outfold.ensemble.predictor import Members
 from outfold.folds import Fold
 from outfold.oof import Bag, OutOfFold
+from outfold.states import State
 from outfold.target import Target
 
 Board: TypeAlias = dict[str, list[Any]]  # a small table, by column
@@ -35,7 +36,7 @@ class CandidateRecord:
     score: float = np.nan
     fits: int = 0
     fit_seconds: float = 0.0
-    state: str = "finished"
+    state: State = State.FINISHED
     reason: str = ""
     layer: int = 1
     family: str = ""
@@ -69,6 +70,7 @@ class Candidates:
     row_order: Array | None = (
         None  # of a hold-out, which matters to a meta-learner such as a forest
     )
+    n_jobs: int | None = 1  # for explanations
     max_cells: int | None = None  # that a combiner is fitted on
     recipe_header: dict[str, Any] = field(default_factory=dict)
     recipe_members: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array
 from outfold.assessment.estimate import N_PARTS, CrossFit, cross_fit
-from outfold.combiners.decision import learn_tilt, needs_tilt, tilted
+from outfold.combiners.decision import learn_class_factors, needs_class_factors, with_class_factors
 from outfold.combiners.meta_learner import MetaModel, fit_meta_learner
 from outfold.combiners.pool import Combiner, Pool
 from outfold.combiners.prior import is_beyond_luck
@@ -19,7 +19,7 @@ from outfold.ensemble.choice import CombinerChoice
 from outfold.ensemble.predictor import Decision, Members, Predictor, method_of
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
-from outfold.search.depth import Correction
+from outfold.search.correction import Correction
 
 _NEGLIGIBLE = 5e-4  # of the loss
 
@@ -53,12 +53,12 @@ class Combining:
 
     @property
     def is_default(self) -> bool:
-        return self.choice.final_estimator is self.fixed is self.budget is None
+        return all(each is None for each in (self.choice.final_estimator, self.fixed, self.budget))
 
     def learn(self, rows: Array) -> Pool | MetaModel:
         if not len(rows):
             raise ValueError("No held-out row has a positive weight, so nothing can be combined.")
-        if (kept := self.in_time(rows)) is not None:
+        if (kept := self.models_in_budget(rows)) is not None:
             if self.choice.final_estimator is None:
                 return self.pool_of(kept, rows)
             return replace(self, table=self.table.only(kept.weights), budget=None).learn(rows)
@@ -72,18 +72,22 @@ class Combining:
         outputs = self.table.only(combination.members).take(rows).predictions
         return combination.combine(outputs, None if X is None else _safe_indexing(X, rows))
 
-    def learn_tilt(self, combination: Pool | MetaModel, rows: Array) -> Array | None:
-        if not needs_tilt(self.metric):
+    def learn_class_factors(self, combination: Pool | MetaModel, rows: Array) -> Array | None:
+        if not needs_class_factors(self.metric):
             return None
-        return learn_tilt(self.metric, self.table.target.take(rows), self.apply(combination, rows))
+        return learn_class_factors(
+            self.metric, self.table.target.take(rows), self.apply(combination, rows)
+        )
 
     def cross_predict(self, train: Array, test: Array) -> tuple[Array, Array]:
-        """Predictions for `test` from a combiner fitted on `train`, and the same when tilted."""
+        """Predictions for `test` from a combiner fitted on `train`, then with class factors."""
         candidates = self.candidates
         fitted_on = candidates.sampled(train, self.table, N_PARTS)
         combination = self.learn(fitted_on)
         predictions = self.apply(combination, test)
-        decisions = tilted(predictions, self.learn_tilt(combination, fitted_on))
+        decisions = with_class_factors(
+            predictions, self.learn_class_factors(combination, fitted_on)
+        )
         left_behind = candidates.table.predictions.keys() - self.table.predictions
         if self.table is candidates.contenders and left_behind:
             # The race's rows chose the contenders, so they are scored by a blend of everyone.
@@ -96,7 +100,7 @@ class Combining:
                 )
         return predictions, decisions
 
-    def in_time(self, rows: Array) -> Choice | None:
+    def models_in_budget(self, rows: Array) -> Choice | None:
         """The models whose blend comes closest to the whole one within any latency budget."""
         if self.budget is None or not self.budget.prices.keys() & self.table.predictions:
             return None
@@ -180,8 +184,8 @@ class Stack:
     def loaded(self) -> "Stack":
         """With its models fetched, so that it outlives any store or cluster that held them."""
         for name in self.combination.members:
-            self.predictor.members.bags[name].at_hand()
-            self.candidates.fold_models[name].at_hand()
+            self.predictor.members.bags[name].loaded()
+            self.candidates.fold_models[name].loaded()
         return self
 
 
@@ -194,7 +198,9 @@ def combine(combining: Combining) -> Stack:
         combination, kept = combining.fixed.learn(combining.table.take(rows)), None
     else:
         combination, kept = _with_models_kept(combining, rows)
-    decision = Decision(combining.table.target.classes, combining.learn_tilt(combination, rows))
+    decision = Decision(
+        combining.table.target.classes, combining.learn_class_factors(combination, rows)
+    )
     return Stack(combining, combination, decision, {} if kept is None else kept.sizes)
 
 
@@ -211,7 +217,7 @@ def _is_trimmed(combining: Combining) -> bool:
 
 def _with_models_kept(combining: Combining, rows: Array) -> tuple[Pool | MetaModel, Choice | None]:
     """Trimming what is negligible moves no score, so the estimate need not repeat it."""
-    combination, kept = combining.learn(rows), combining.in_time(rows)
+    combination, kept = combining.learn(rows), combining.models_in_budget(rows)
     if kept is not None or not (_is_trimmed(combining) and isinstance(combination, Pool)):
         return combination, kept
     bags = all_members(combining.candidates).bags

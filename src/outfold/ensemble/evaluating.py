@@ -10,7 +10,7 @@ from outfold.assessment.estimate import CrossFit, estimate_score
 from outfold.assessment.evaluation import Evaluation
 from outfold.columns.frames import as_frame
 from outfold.columns.roles import Roles
-from outfold.combiners.decision import tilted
+from outfold.combiners.decision import with_class_factors
 from outfold.combiners.pool import Pool
 from outfold.ensemble.predictor import Predictor
 from outfold.metrics.for_classes import ACCURACY
@@ -42,7 +42,7 @@ def evaluate(
     is_smooth = target.is_regression or (predictor.method == "predict_proba" and not counts_votes)
     metric = find_metric(metric, target)
     constants = np.tile(metric.constant(target) if constant is None else constant, (count, 1))
-    decisions = tilted(predictions, decision.tilt)
+    decisions = with_class_factors(predictions, decision.class_factors)
     fit = CrossFit(np.arange(count), target, predictions, decisions, constants)
     fit, others = fit.within(target.present), usual_metrics(target) if is_smooth else [ACCURACY]
     scores = {each.name: fit.score(each) for each in (metric, *others)}

@@ -75,7 +75,7 @@ def probe_of(stack: Stack, judge: Metric) -> Probe:
     return Probe(
         X,
         candidates.target.take(rows),
-        lambda changed: predictor.outputs(changed, method, n_jobs=-1),
+        lambda changed: predictor.outputs(changed, method, candidates.n_jobs),
         members.used_columns(X),
         judge,
     )

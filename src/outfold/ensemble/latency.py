@@ -22,21 +22,21 @@ _LONGEST_TIMING = 0.05
 
 def price_by_size(bag: Bag) -> Price:
     """It reads no clock, so that an untimed search stays repeatable."""
-    sizes = [_count_bytes(model) + _BYTES_PER_CALL for model in bag.at_hand().models]
+    sizes = [_count_bytes(model) + _BYTES_PER_CALL for model in bag.loaded().models]
     return Price(np.cumsum(sizes), bag.all_shares)
 
 
 def price_by_clock(bag: Bag, rows: list[Any], is_member: bool) -> Price:
     """In milliseconds for one row. Only a member's whole bag is worth timing."""
-    count, first = len(bag.models), median_ms(bag.first(1).at_hand().predict, rows)
+    count, first = len(bag.models), median_ms(bag.first(1).loaded().predict, rows)
     whole = first * count
     if is_member and count > 1:
-        whole = max(median_ms(quickened(bag).predict, rows), first)
+        whole = max(median_ms(merged_bag(bag).predict, rows), first)
     return Price(np.linspace(first, whole, count), bag.all_shares)
 
 
-def quickened(bag: Bag) -> Bag:
-    models, shares = zip(*merged(bag.at_hand().models, bag.all_shares.tolist()), strict=True)
+def merged_bag(bag: Bag) -> Bag:
+    models, shares = zip(*merged(bag.loaded().models, bag.all_shares.tolist()), strict=True)
     return Bag(list(models), np.array(shares))
 
 

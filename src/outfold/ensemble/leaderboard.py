@@ -31,6 +31,7 @@ def leaderboard_of(stack: Stack) -> Board:
         ):
             for name, values in table.predictions.items():
                 board.loc[name, "score"] = metric.score(table.target, values)
+    board["state"] = board["state"].map(str)
     board.insert(1, "weight", pd.Series(stack.weights, dtype=float))
     ascending = [True, not metric.greater_is_better]
     board = board.sort_values(["layer", "score"], ascending=ascending, kind="stable")
@@ -40,9 +41,9 @@ def leaderboard_of(stack: Stack) -> Board:
 
 
 def _time_predictions(bags: Mapping[str, Bag], sample: Table) -> dict[str, float]:
-    """Milliseconds for 1,000 rows on one core, from one model of each bag that is at hand."""
+    """Milliseconds for 1,000 rows on one core, from one model of each bag that is loaded."""
     with threadpool_limits(1):
-        return {name: _time_prediction(bag, sample) for name, bag in bags.items() if bag.is_at_hand}
+        return {name: _time_prediction(bag, sample) for name, bag in bags.items() if bag.is_loaded}
 
 
 def _time_prediction(bag: Bag, sample: Table) -> float:
@@ -77,6 +78,7 @@ def _of_search(stack: Stack, everyone: SearchMembers) -> Board:
     fits = dict(zip(fits, on_common_rows([*fits.values()]), strict=True))
     for metric in metrics:
         board[metric.name] = pd.Series({name: fit.score(metric) for name, fit in fits.items()})
+    board["state"] = board["state"].map(str)
     board["weight"] = pd.Series(weights, dtype=float)
     board = board.sort_values(
         metrics[0].name, ascending=not metrics[0].greater_is_better, kind="stable"

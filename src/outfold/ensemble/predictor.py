@@ -11,14 +11,14 @@ from outfold.arrays import Array
 from outfold.assessment.conformal import Conformal
 from outfold.columns.formats import Reading
 from outfold.columns.roles import Roles
-from outfold.combiners.decision import tilted
+from outfold.combiners.decision import with_class_factors
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Pool
 from outfold.oof import Bag
-from outfold.search.depth import Correction
+from outfold.search.correction import Correction
 
 if TYPE_CHECKING:
-    from outfold.files.later import Expected
+    from outfold.files.like_training import Expected
 
 
 class Members(Protocol):
@@ -86,15 +86,17 @@ class Members(Protocol):
 
 @dataclass(frozen=True)
 class Decision:
-    """From a combination's output to the user's labels. `tilt` moves the thresholds."""
+    """From a combination's output to the user's labels. `class_factors` moves the thresholds."""
 
     classes: Array | None
-    tilt: Array | None = None
+    class_factors: Array | None = None
 
     def __call__(self, outputs: Array) -> Array:
         if self.classes is None:
             return outputs[:, 0]
-        return np.asarray(np.asarray(self.classes)[tilted(outputs, self.tilt).argmax(axis=1)])
+        return np.asarray(
+            np.asarray(self.classes)[with_class_factors(outputs, self.class_factors).argmax(axis=1)]
+        )
 
     def sets(self, probabilities: Array, conformal: Conformal, coverage: float) -> list[list[Any]]:
         sizes = conformal.sets(probabilities, coverage).sum(axis=1).tolist()
@@ -117,7 +119,7 @@ class Predictor:
 
     def predict(self, X: Any, n_jobs: int | None = 1) -> Array:
         """A value or a label for each row."""
-        method = "predict" if self.decision.tilt is None else "predict_proba"
+        method = "predict" if self.decision.class_factors is None else "predict_proba"
         return self.decision(self.outputs(X, method, n_jobs))
 
     def outputs(self, X: Any, method: str, n_jobs: int | None = 1) -> Array:

@@ -26,7 +26,7 @@ from outfold.notices import warn
 from outfold.oof import Bag
 
 if TYPE_CHECKING:
-    from outfold.files.later import Expected
+    from outfold.files.like_training import Expected
 
 _ROWS_AT_ONCE = 10_000
 _FEWEST_ROWS_FOR_THREADS = 200
@@ -50,11 +50,11 @@ class SearchMembers:
 
     @cached_property
     def loaded_bags(self) -> dict[str, Bag]:
-        return {name: bag.at_hand() for name, bag in self.bags.items()}
+        return {name: bag.loaded() for name, bag in self.bags.items()}
 
     @cached_property
     def _merged_bags(self) -> dict[str, Bag]:
-        return {name: latency.quickened(bag) for name, bag in self.loaded_bags.items()}
+        return {name: latency.merged_bag(bag) for name, bag in self.loaded_bags.items()}
 
     @cached_property
     def _own_models(self) -> list[CustomModel]:
@@ -128,7 +128,7 @@ class SearchMembers:
         return seen
 
     def expected(self, classes: list[Any] | None) -> "Expected":
-        from outfold.files.later import Expected
+        from outfold.files.like_training import Expected
 
         schema, kinds = self.schema, self.schema.kinds()
         levels = {name: each.names for name, each in schema.categories.items()}

@@ -23,10 +23,10 @@ from outfold.learners.family import IN_ESTIMATORS
 from outfold.oof import Bag
 
 if TYPE_CHECKING:
-    from outfold.files.later import Expected
+    from outfold.files.like_training import Expected
 
 
-class Stack(BaseEstimator):
+class Model(BaseEstimator):
     """Stands for the model in scikit-learn's checks of the columns, whose messages name it."""
 
 
@@ -59,8 +59,8 @@ class UserMembers:
         return found
 
     @cached_property
-    def _columns(self) -> Stack:
-        columns = Stack()
+    def _columns(self) -> Model:
+        columns = Model()
         columns.__dict__.update(self.fitted_attributes())
         return columns
 
@@ -115,7 +115,7 @@ class UserMembers:
         """It keeps no hashes of its rows."""
 
     def expected(self, classes: list[Any] | None) -> "Expected":
-        from outfold.files.later import Expected
+        from outfold.files.like_training import Expected
 
         if (originals := self.originals) is None:
             raise ValueError("This model was not fitted on a table, so no file can be read for it.")

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from outfold.assessment.estimate import on_common_rows
-from outfold.combiners.fixed import Average
+from outfold.combiners.fixed import Average, Vote
 from outfold.combiners.trimming import Price
 from outfold.ensemble import latency
 from outfold.ensemble.candidates import Board
@@ -17,6 +17,7 @@ from outfold.figures import near_match
 
 STACK_ALL, STACK_BEST_OF_FAMILY, STACK_CHOSEN = "stack_all", "stack_best_of_family", "stack_chosen"
 STACK_ROWS = (STACK_ALL, STACK_BEST_OF_FAMILY, STACK_CHOSEN)
+NO_ROWS_TO_TIME = "Latency is measured on the rows of a table. Give X as an array or a frame."
 _HEADROOM = 0.85  # of a latency limit, as timings vary from run to run
 _MOST_ATTEMPTS = 6
 _STEP = 1.7  # between the frontier's latencies
@@ -38,8 +39,11 @@ def extracted(stack: Stack, name: str) -> Stack:
     """A row of the leaderboard."""
     table, records = stack.candidates.table, {each.name: each for each in stack.candidates.records}
     rows = {STACK_ALL: None} | ({STACK_BEST_OF_FAMILY: BEST_OF_FAMILY} if table.families else {})
+    if table.methods.get(name) == "decision_function":
+        raise ValueError(f"{name!r} gives no probabilities. Its models are in named_estimators_.")
     if name in table.predictions:
-        return recombined(stack, Average(), only=name)
+        is_labels = table.methods[name] == "predict" and not table.target.is_regression
+        return recombined(stack, Vote() if is_labels else Average(), only=name)
     if name in (STACK_CHOSEN, own_row(stack)):
         return stack
     if name in rows:
@@ -56,9 +60,11 @@ def extracted(stack: Stack, name: str) -> Stack:
 def within(stack: Stack, limit: float) -> Stack:
     """The best stack that is measured to meet the limit, or else the fastest."""
     goal = _HEADROOM * limit
-    if stack.latency_ms <= goal or not _can_be_cut(stack):
+    if math.isnan(stack.latency_ms):
+        raise ValueError(NO_ROWS_TO_TIME)
+    if stack.latency_ms <= goal or not can_be_cut(stack):
         return stack
-    prices = _prices(stack, only_at_hand=False)
+    prices = _prices(stack, only_loaded=False)
     cheapest = min(each.costs[0] for each in prices.values())
     milliseconds = goal - latency.median_ms(stack.predictor.members.encode, stack.single_rows())
     for attempt in range(_MOST_ATTEMPTS):
@@ -72,9 +78,9 @@ def within(stack: Stack, limit: float) -> Stack:
 def frontier(stack: Stack) -> Board:
     """The default blend, and each faster stack that no other beats."""
     distinct = [stack]
-    if _can_be_cut(stack):
+    if stack.combining.choice.can_pool(stack.candidates.table):
         whole = extracted(stack, STACK_ALL) if not stack.combining.is_default else stack
-        prices = _prices(whole, only_at_hand=True)
+        prices = _prices(whole, only_loaded=True)
         cheapest = min(each.costs[0] for each in prices.values())
         count = math.ceil(math.log(max(_cost(whole, prices) / cheapest, 1), _STEP))
         stacks = [_allowed(whole, prices, cheapest * _STEP**step) for step in range(count)]
@@ -97,20 +103,23 @@ def frontier(stack: Stack) -> Board:
     return dict(table[is_better].to_dict("list"))
 
 
-def _can_be_cut(stack: Stack) -> bool:
-    return stack.combining.choice.can_pool(stack.candidates.table)
+def can_be_cut(stack: Stack) -> bool:
+    """Weights must be able to stand in for the stack, and none may be given for every member."""
+    choice = stack.combining.choice
+    has_given_weights = getattr(choice.final_estimator, "weights", None) is not None
+    return choice.can_pool(stack.candidates.table) and not has_given_weights
 
 
-def _prices(stack: Stack, only_at_hand: bool) -> dict[str, Price]:
+def _prices(stack: Stack, only_loaded: bool) -> dict[str, Price]:
     candidates, members = stack.candidates, stack.combination.members
     if candidates.held_out is None:
-        raise ValueError("Latency is measured on the rows of a table, and X was none.")
+        raise ValueError(NO_ROWS_TO_TIME)
     everyone = all_members(candidates)
     rows = everyone.rows_to_time(candidates.held_out[0])
     return {
         name: latency.price_by_clock(everyone.bags[name], rows, name in members)
         for name in candidates.table.predictions
-        if name in members or not only_at_hand or everyone.bags[name].is_at_hand
+        if name in members or not only_loaded or everyone.bags[name].is_loaded
     }
 
 

@@ -188,6 +188,17 @@ class Ensemble(BaseEstimator):
 
         An automatic stack warns if they were used in training, or have drifted. Its weight and
         group columns count here too, if X has them.
+
+        Parameters
+        ----------
+        X : rows with the training columns
+        y : one label or value per row
+        sample_weight : one weight per row, optional
+
+        Returns
+        -------
+        Evaluation
+            With `score` and its interval, the usual `scores`, `rows_seen` and `drift`.
         """
         assessment = self._assessment
         metric = assessment.metric or self._saved_metric()
@@ -202,7 +213,16 @@ class Ensemble(BaseEstimator):
     def recombine(self, final_estimator: Any = None, max_latency_ms: float | None = None) -> Self:
         """A new fitted stack of the same candidates. None is fitted again.
 
-        With `max_latency_ms`, it is the best that predicts one row within that time.
+        Parameters
+        ----------
+        final_estimator : combiner or estimator, optional
+            By default, non-negative weights.
+        max_latency_ms : float, optional
+            Keep the best stack that predicts one row within this time on this machine.
+
+        Returns
+        -------
+        A fitted estimator of this class. This one is unchanged.
         """
         stack, most = self._stack(), limit("max_latency_ms", max_latency_ms, "milliseconds")
         stack = variants.recombined(stack, final_estimator)
@@ -253,6 +273,11 @@ class Ensemble(BaseEstimator):
 
 
 def _too_slow(stack: Stack, most: float) -> str:
+    if not variants.can_be_cut(stack):
+        return (
+            f"A row takes {stack.latency_ms:.2g} ms, which is over {most:g} ms. A stack with given "
+            "weights, decision values or passthrough columns cannot be cut down."
+        )
     return (
         f"No stack predicts a row within {most:g} ms. The fastest takes "
         f"{stack.latency_ms:.2g} ms on this machine."
@@ -276,10 +301,10 @@ class Classifier(ClassifierMixin, Ensemble):
     @property
     def threshold_(self) -> float:
         """With two classes, `predict` names the second where its probability is above this."""
-        tilt = self._predictor.decision.tilt
+        class_factors = self._predictor.decision.class_factors
         if len(self.classes_) != 2:
             raise AttributeError("Only a model of two classes has a threshold_.")
-        return 0.5 if tilt is None else float(tilt[0] / tilt.sum())
+        return 0.5 if class_factors is None else float(class_factors[0] / class_factors.sum())
 
     @_combiner_has("predict_proba", built_in=True)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:

@@ -7,7 +7,7 @@ from outfold.execution.cores import count_cores
 from outfold.execution.local import LocalExecutor
 from outfold.execution.tasks import Executor, Memory, Outcome, Task
 from outfold.extras import require_extra
-from outfold.learners.contract import Dataset, FoldFit, at_hand
+from outfold.learners.contract import Dataset, FoldFit, loaded
 
 
 class MemberError(ValueError):
@@ -73,7 +73,7 @@ def run_all(
         executor: Executor = LocalExecutor(slots, threads, processes=slots - 1)
         (executor if client is None else on_cluster(client, data)).run(data, batch)
     fits = (batch.fits[task] for task in tasks)
-    return [(replace(fit, model=at_hand(fit.model)), seconds) for fit, seconds in fits]
+    return [(replace(fit, model=loaded(fit.model)), seconds) for fit, seconds in fits]
 
 
 def on_cluster(client: Any, data: Dataset) -> Executor:

@@ -1,4 +1,4 @@
-"""Run an agenda on a Dask cluster. Importing Dask is slow, so import this file late."""
+"""Run a task source on a Dask cluster. Importing Dask is slow, so import this file late."""
 
 import contextlib
 import math
@@ -18,8 +18,8 @@ import cloudpickle
 import distributed
 
 from outfold.execution import on_cluster
-from outfold.execution.roster import Roster, connect, in_background
-from outfold.execution.tasks import Agenda, Outcome, Task, fit_again, fit_config
+from outfold.execution.tasks import Outcome, Task, TaskSource, fit_again, fit_config
+from outfold.execution.worker_pool import WorkerPool, connect, in_background
 from outfold.learners.contract import Dataset, Deferred, FoldFit, Model
 
 _POLL_SECONDS = 0.01
@@ -42,21 +42,21 @@ class _Running:
 class ClusterExecutor:
     def __init__(self, client: Any, data: Dataset) -> None:
         self._client, self._content = connect(client), cloudpickle.dumps(data)
-        self._roster = Roster(self._client, len(self._content))
+        self._pool = WorkerPool(self._client, len(self._content))
         self._running: list[_Running] = []
 
     def count_slots(self) -> int:
-        return max(sum(self._roster.slots.values()), 1)
+        return max(sum(self._pool.slots.values()), 1)
 
     def _is_clogged(self) -> bool:
         """Whether fits that hang hold every slot."""
         hung = Counter(each.worker for each in self._running if each.is_abandoned)
         return bool(hung) and all(
-            hung[worker] >= count for worker, count in self._roster.slots.items()
+            hung[worker] >= count for worker, count in self._pool.slots.items()
         )
 
-    def run(self, data: Dataset, agenda: Agenda) -> None:
-        self._data, self._agenda, self._name = data, agenda, f"outfold-{uuid.uuid4().hex}"
+    def run(self, data: Dataset, source: TaskSource) -> None:
+        self._data, self._source, self._name = data, source, f"outfold-{uuid.uuid4().hex}"
         self._held: list[weakref.ref[_OnWorker]] = []
         self._again: list[Task] = []
         self._done: queue.SimpleQueue[_Running] = queue.SimpleQueue()
@@ -66,9 +66,9 @@ class ClusterExecutor:
         try:
             with contextlib.suppress(TimeoutError, OSError):  # a worker is busy, or has died
                 self._sending.result(_SECONDS_TO_WAIT_FOR_ALL)
-            while not agenda.is_finished():
-                if self._roster.is_due():
-                    self._roster.call(is_clogged=self._is_clogged())
+            while not source.is_finished():
+                if self._pool.is_due():
+                    self._pool.call(is_clogged=self._is_clogged())
                     self._release_lost()
                 self._fill_slots()
                 if self._is_clogged():
@@ -105,16 +105,16 @@ class ClusterExecutor:
         self._held = [weakref.ref(each) for each in held if each.future.status == "finished"]
 
     def _fit_here(self) -> None:
-        if (task := self._agenda.next_task(False)) is not None:
+        if (task := self._source.next_task(False)) is not None:
             try:
                 outcome = fit_again(task, self._data)
             except Exception as error:
                 outcome = Outcome(task, error, 0)
-            self._agenda.record(outcome)
-            self._roster.last_useful = time.perf_counter()
+            self._source.record(outcome)
+            self._pool.last_useful = time.perf_counter()
 
     def _fill_slots(self) -> None:
-        for worker, slots in self._roster.slots.items():
+        for worker, slots in self._pool.slots.items():
             tasks = [each.task for each in self._running if each.worker == worker]
             while len(tasks) < slots + (slots and _may_queue(tasks)):
                 # A fit that waits on the worker must not be on a clock, nor behind another's lock.
@@ -132,14 +132,14 @@ class ClusterExecutor:
             if has_process or not task.needs_process:
                 self._again.remove(task)
                 return task
-        return self._agenda.next_task(has_process)
+        return self._source.next_task(has_process)
 
     def _submit(self, task: Task, worker: str) -> None:
         # The place is only a wish, so that Dask does the work again elsewhere if the worker dies.
         where = {"workers": [worker], "allow_other_workers": True, "pure": False}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # of a fold's row numbers
-            arguments = self._name, cloudpickle.dumps(task), self._roster.versions
+            arguments = self._name, cloudpickle.dumps(task), self._pool.versions
             whole = self._client.submit(on_cluster.fit, *arguments, **where)
         light = self._client.submit(on_cluster.without_model, whole, priority=1, **where)
         now = time.perf_counter()
@@ -166,7 +166,7 @@ class ClusterExecutor:
                     f"it was still running after its {each.task.most_seconds:.1f} s, and will hold "
                     f"a thread of the worker at {each.worker} until it ends"
                 )
-                self._agenda.record(Outcome(each.task, error, now - each.started))
+                self._source.record(Outcome(each.task, error, now - each.started))
 
     def _finish(self, running: _Running) -> None:
         task, seconds = running.task, time.perf_counter() - running.started
@@ -181,10 +181,10 @@ class ClusterExecutor:
         except (on_cluster.OtherVersions, on_cluster.NoTable) as error:
             address = error.args[0]
             if isinstance(error, on_cluster.OtherVersions):
-                self._roster.refuse(address, self._roster.describe_versions(*error.args))
+                self._pool.refuse(address, self._pool.describe_versions(*error.args))
             elif running.had_table:
                 cause = self._sending.exception()
-                self._roster.refuse(
+                self._pool.refuse(
                     address, f"The table did not reach the worker at {address}: {cause}."
                 )
             if not running.is_abandoned:
@@ -196,12 +196,12 @@ class ClusterExecutor:
             if running.light.status in ("pending", "lost", "finished"):  # its worker has just died
                 in_background(partial(self._fetch, running))
                 return
-            self._roster.call()  # which raises if the fault is the connection's
+            self._pool.call()  # which raises if the fault is the connection's
             result = error
         self._running.remove(running)
         running.light.release()
         if not running.is_abandoned:
-            self._agenda.record(Outcome(task, result, seconds))
+            self._source.record(Outcome(task, result, seconds))
 
 
 def _may_queue(tasks: list[Task]) -> bool:

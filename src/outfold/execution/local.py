@@ -1,4 +1,4 @@
-"""Run an agenda on this machine's cores.
+"""Run a task source on this machine's cores.
 
 There is one slot per core. Work starts at once on threads, and a slot moves to its own process
 when that has finished importing. Users' estimators never share a process with each other: libsvm
@@ -14,7 +14,7 @@ from contextlib import nullcontext
 import sklearn
 from threadpoolctl import ThreadpoolController
 
-from outfold.execution.tasks import Agenda, Outcome, Task, fit_config, perform
+from outfold.execution.tasks import Outcome, Task, TaskSource, fit_config, perform
 from outfold.execution.worker import Worker
 from outfold.learners.contract import Dataset, FoldFit
 
@@ -23,11 +23,11 @@ _GRACE_SECONDS = 0.2
 
 
 class LocalExecutor:
-    """One run of an agenda.
+    """One run of a task source.
 
     `threads` is each slot's share of native threads, or None to set no limit. The last
     `processes` slots get a worker process, which imports `modules` before it takes work. With
-    `supervise`, the calling thread only watches, so that `run` returns as soon as the agenda is
+    `supervise`, the calling thread only watches, so that `run` returns once the task source is
     finished, and foreign learners run only where they can be stopped. With `saves_a_slot`, the last
     of several slots takes no work until its process is ready, so that it is then free for them.
     """
@@ -53,8 +53,8 @@ class LocalExecutor:
     def count_slots(self) -> int:
         return self._slots
 
-    def run(self, data: Dataset, agenda: Agenda) -> None:
-        self._data, self._agenda = data, agenda
+    def run(self, data: Dataset, source: TaskSource) -> None:
+        self._data, self._source = data, source
         self._config = fit_config()
         self._native = None if self._threads is None else ThreadpoolController()
         with sklearn.config_context(**self._config):
@@ -103,7 +103,7 @@ class LocalExecutor:
         return limit
 
     def _is_over(self) -> bool:
-        return self._over.is_set() or self._agenda.is_finished()
+        return self._over.is_set() or self._source.is_finished()
 
     def _watch(self) -> None:
         with self._changed:
@@ -131,14 +131,14 @@ class LocalExecutor:
                     remote = worker if worker is not None and worker.is_ready() else None
                     # A foreign task that may run nowhere else gives a broken worker another try.
                     retry = self._supervise and worker is not None and worker.is_broken()
-                    task = self._agenda.next_task(remote is not None or runs_foreign_here or retry)
+                    task = self._source.next_task(remote is not None or runs_foreign_here or retry)
                     if task is None:
                         self._changed.wait(_POLL_SECONDS)
                         continue
                 outcome = self._attempt(task, worker if retry and task.needs_process else remote)
                 with self._changed:
                     if not self._over.is_set():
-                        self._agenda.record(outcome)
+                        self._source.record(outcome)
                         self._changed.notify_all()
 
     def _attempt(self, task: Task, worker: Worker | None) -> Outcome:

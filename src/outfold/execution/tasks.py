@@ -44,7 +44,7 @@ class Outcome:
     seconds: float
 
 
-class Agenda(Protocol):
+class TaskSource(Protocol):
     """A source of tasks. An executor never calls two of these methods at once."""
 
     def next_task(self, has_process: bool) -> Task | None:
@@ -60,8 +60,8 @@ class Executor(Protocol):
     def count_slots(self) -> int:
         """How many tasks it can run at once just now."""
 
-    def run(self, data: Dataset, agenda: Agenda) -> None:
-        """Start each task once and record its outcome once, until the agenda is finished."""
+    def run(self, data: Dataset, source: TaskSource) -> None:
+        """Start each task once and record its outcome once, until the task source is finished."""
 
 
 class Memory(Protocol):

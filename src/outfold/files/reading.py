@@ -20,7 +20,7 @@ from outfold.files.frames import (
     with_target,
     without_empty_columns,
 )
-from outfold.files.later import Expected, read_whole
+from outfold.files.like_training import Expected, read_whole
 from outfold.files.opening import Clues, open_table
 from outfold.files.sources import open_source
 from outfold.notices import warn

@@ -75,7 +75,7 @@ class Deferred:
         self._fetch: Callable[[], Model] | None = fetch
 
     @property
-    def is_at_hand(self) -> bool:
+    def is_loaded(self) -> bool:
         return self._fetch is None
 
     def get(self) -> Model:
@@ -87,7 +87,7 @@ class Deferred:
         return self.get().predict(features)
 
 
-def at_hand(model: Model) -> Model:
+def loaded(model: Model) -> Model:
     return model.get() if isinstance(model, Deferred) else model
 
 

@@ -75,7 +75,7 @@ def _restored(stored: Stored) -> Model:
         recipe=recipe,
         constant=constant,
     )
-    decision = Decision(stored.classes, stored.tilt)
+    decision = Decision(stored.classes, stored.class_factors)
     predictor = Predictor(members, stored.combination, decision, correction)
     return Model(stored.kind, settings, predictor, assessment, list(given.warnings))
 

@@ -64,7 +64,7 @@ def write_model(path: Path, model: Model, full_importance: bool = False) -> None
         predictor.decision.classes,
         _stored_members(model),
         combination,
-        predictor.decision.tilt,
+        predictor.decision.class_factors,
         predictor.members.reading,
         findings,
         *assessment.checks,

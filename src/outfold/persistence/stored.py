@@ -32,7 +32,7 @@ from outfold.learners.registry import FAMILIES
 from outfold.metrics.contract import Objective
 from outfold.oof import Bag
 from outfold.report.contents import Contents, Timeline
-from outfold.search.depth import Correction
+from outfold.search.correction import Correction
 
 MODEL_FILE = ArchiveFormat("outfold", 2, "an outfold model")
 
@@ -86,7 +86,7 @@ class Stored:
     classes: Array | None
     members: FoundMembers | GivenMembers
     combination: Pool | MetaModel
-    tilt: Array | None
+    class_factors: Array | None
     reading: Reading | None
     findings: Findings
     check_rows: CheckRows | None
@@ -98,7 +98,8 @@ STORED_TYPES = (
     StoredType(
         "Stored",
         Stored,
-        "kind settings classes members combination tilt reading findings check_rows answers",
+        "kind settings classes members combination tilt=class_factors reading findings "
+        "check_rows answers",
     ),
     StoredType(
         "FoundMembers",

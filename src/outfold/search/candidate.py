@@ -16,6 +16,7 @@ from outfold.learners.contract import FoldFit, Learner
 from outfold.learners.custom import CustomLearner
 from outfold.learners.linear import Linear
 from outfold.oof import Bag, OutOfFold, gather
+from outfold.states import State
 from outfold.target import Target
 
 _MOST_COLUMNS_IN_FLOAT64 = 10
@@ -26,15 +27,13 @@ _LEAST_PROGRESS = 0.8  # of a refit, beside that of the fold fits
 
 @dataclass(eq=False)
 class Candidate:
-    """`state` is "running", then "finished", "dropped", "stopped" or "failed"."""
-
     name: str
     family: str
     learner: BuiltIn | CustomLearner
     waiting: deque[int]
     expected_seconds: float = 0.0  # per fold
     allowed_seconds: float = math.inf
-    state: str = "running"
+    state: State = State.RUNNING
     reason: str = ""
     running: dict[int, float] = field(default_factory=dict)  # when each fold was started
     fits: dict[int, tuple[Fold, FoldFit]] = field(default_factory=dict)
@@ -100,13 +99,13 @@ class Candidate:
         """What it has taken, and what the fits that it was asked for will take."""
         return self.seconds + (len(self.waiting) + len(self.running)) * self.seconds_per_fold
 
-    def give_up(self, state: str, reason: str) -> None:
+    def give_up(self, state: State, reason: str) -> None:
         self.state, self.reason = state, reason
         self.waiting.clear()
 
     def drop(self, reason: str) -> None:
         """A long search drops thousands, so their models are freed."""
-        self.give_up("dropped", reason)
+        self.give_up(State.DROPPED, reason)
         self.predictions = np.empty(0)
         self.fits = {n: (fold, replace(fit, model=Bag([]))) for n, (fold, fit) in self.fits.items()}
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from outfold.search.candidate import Candidate
 from outfold.search.request import Request
 from outfold.search.splits import Splits
+from outfold.states import State
 
-# Held-out rows: enough for the weights, and the most.
-_WEIGHING_ROWS = 7000
-_MOST_WEIGHING_ROWS = 40_000
-LEAST_SHARE_OF_BLEND = 0.04
-LEAST_MINOR_SHARE = 0.015
+# These were set by judgement, and checked with benchmarks/automl.py on seeds other than 0.
+_WEIGHING_ROWS = 7000  # held-out rows that are enough for the weights
+_MOST_WEIGHING_ROWS = 40_000  # that spare time is spent on
+LEAST_SHARE_OF_BLEND = 0.04  # of the weight, from which a member gets every refit
+LEAST_MINOR_SHARE = 0.015  # from which it gets one, if time is left
 
 
 class Extension:
@@ -27,7 +28,7 @@ class Extension:
         options = [
             (stage, -shares[member.name], number, member)
             for member in candidates
-            if member.state == "finished" and shares.get(member.name, 0) >= LEAST_MINOR_SHARE
+            if member.state == State.FINISHED and shares.get(member.name, 0) >= LEAST_MINOR_SHARE
             for stage, number in self._further_fits(member, shares[member.name])
             if member.seconds_per_fold * (1.25 if number < 0 else 1.1)
             < min(seconds_left, self._request.seconds_per_model - member.seconds_promised)

@@ -24,17 +24,18 @@ from outfold.search.request import Given, Request
 from outfold.search.sizing import fit_into, learn_from
 from outfold.search.splits import Splits
 from outfold.search.tuning import Arm, Tuner
+from outfold.states import State
 from outfold.target import Target
 
-# Held-out rows: the fewest for a race, and enough for one.
-_FEWEST_RACE_ROWS = 300
-_RACE_ROWS = 3500
-_FIRST_MODEL_SECONDS = 0.4
-_LEAST_COMPLETENESS = 0.3
-_LEAST_GAIN = 0.035
-_OVERRUN = 1.4
+# These were set by judgement, and checked with benchmarks/automl.py on seeds other than 0.
+_FEWEST_RACE_ROWS = 300  # held out; on fewer, candidates cannot be told apart
+_RACE_ROWS = 3500  # held out; more would rank them little better
+_FIRST_MODEL_SECONDS = 0.4  # so that even a very short search has a model
+_LEAST_COMPLETENESS = 0.3  # a learner that would be cut down further is not started
+_LEAST_GAIN = 0.035  # expected, in per cent of the loss, for an entry to be worth starting
+_OVERRUN = 1.4  # times its planned seconds, at which a fit's own clock stops it
 _TRIAL_SHARE = 0.06  # of the race's time
-_SHORTEST_BUDGET_TO_TUNE = 15  # unasked
+_SHORTEST_BUDGET_TO_TUNE = 15  # seconds on two cores, with the default families
 _MOST_FOR_AN_EARLIER = 0.5  # of the budget, to finish a candidate from a store
 _WORTH_ANOTHER_TRY = 2  # times the seconds that an entry had in an earlier search
 _QUICK_FAMILIES = {name for name, family in FAMILIES.items() if family.is_quick}
@@ -45,7 +46,7 @@ _FITS_AFTER_THE_RACE = 2  # that a candidate's own time limit leaves room for
 
 
 class Policy:
-    """The agenda keeps `candidates`, and their `shares` of the blend, up to date."""
+    """The task source keeps `candidates`, and their `shares` of the blend, up to date."""
 
     def __init__(
         self,
@@ -80,7 +81,7 @@ class Policy:
         """Ask for the folds that it lacks, if there is time for them."""
         missing = [number for number in self._first_folds() if number not in earlier.fits]
         turns = math.ceil(len(missing) / self._request.cores)
-        if earlier.state == "dropped":
+        if earlier.state == State.DROPPED:
             return True
         if turns * earlier.seconds_per_fold > _MOST_FOR_AN_EARLIER * self._request.budget:
             return False
@@ -216,7 +217,7 @@ class Policy:
     def _best_per_second(self, available: float) -> tuple[Entry, Sized, float] | None:
         turns = math.ceil(len(self._first_folds()) / self._request.cores)
         has_model = any(
-            isinstance(each.learner, BuiltIn) and each.state in ("running", "finished")
+            isinstance(each.learner, BuiltIn) and each.state in (State.RUNNING, State.FINISHED)
             for each in self.candidates
         )
         best, best_value = None, 0.0
@@ -255,7 +256,7 @@ class Policy:
             return None
         # An estimator that has not yet finished as given may hang, and so would all its trials.
         given = self.candidates[: len(self._request.plan.given)] if self._request.is_timed else []
-        unproven = {each.family for each in given if each.state == "running"}
+        unproven = {each.family for each in given if each.state == State.RUNNING}
         while ready := [arm for name, arm in tuner.arms.items() if name not in unproven]:
             arm = max(ready, key=self._claim)
             if trial := self._try(arm, available):

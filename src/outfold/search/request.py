@@ -11,6 +11,7 @@ from outfold.learners.custom import CustomLearner
 from outfold.learners.family import Family
 from outfold.metrics.contract import Metric
 from outfold.search.portfolio import Entry
+from outfold.states import State
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,12 @@ class Progress:
     candidate: str
     metric: str
     score: float
-    state: str
+    state: State
     reason: str
 
     def __str__(self) -> str:
         result = f"{self.metric} {self.score:.5g}"
-        if self.state != "finished":
+        if self.state != State.FINISHED:
             result = f"{self.state}: {self.reason}"
         return f"{self.seconds:6.1f} s  {self.candidate:<24} {result}"
 

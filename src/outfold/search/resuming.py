@@ -12,8 +12,8 @@ from outfold.search.candidate import Candidate
 from outfold.search.request import Request
 from outfold.search.splits import Splits
 from outfold.store.fingerprint import Fingerprint
+from outfold.store.fit_cache import FitCache, digest_of, extras_version
 from outfold.store.record import Record
-from outfold.store.shelf import Shelf, digest_of, extras_version
 
 
 def note_on(candidate: Candidate, race_folds: int) -> dict[str, Any]:
@@ -29,13 +29,13 @@ def note_on(candidate: Candidate, race_folds: int) -> dict[str, Any]:
     return note | {name: getattr(candidate, name) for name in facts}
 
 
-def earlier_candidates(shelf: Shelf, request: Request, splits: Splits) -> list[Candidate]:
+def earlier_candidates(cache: FitCache, request: Request, splits: Splits) -> list[Candidate]:
     """Those on these very folds, of families that this search may use, with their fits."""
     plan, digests = request.plan, dict[int, str]()
     families = {each.family for each in plan.entries} | {each.name for each in plan.tuned}
     families -= {each.name for each in plan.given}
     groups: dict[str, dict[int, tuple[Path, Record]]] = defaultdict(dict)
-    for path, record in shelf.records():
+    for path, record in cache.records():
         number = max(record.fold, -1)
         note = record.note or {}
         is_usable = note.get("family") in families and number < splits.count
@@ -47,13 +47,13 @@ def earlier_candidates(shelf: Shelf, request: Request, splits: Splits) -> list[C
     names, candidates = {each.name for each in plan.given}, []
     for fits in groups.values():
         if 0 in fits:
-            candidates.append(_candidate(shelf, splits, fits, names))
+            candidates.append(_candidate(cache, splits, fits, names))
             names.add(candidates[-1].name)
     return sorted(candidates, key=lambda each: (each.is_trial, len(each.name), each.name))
 
 
 def _candidate(
-    shelf: Shelf, splits: Splits, fits: dict[int, tuple[Path, Record]], taken: set[str]
+    cache: FitCache, splits: Splits, fits: dict[int, tuple[Path, Record]], taken: set[str]
 ) -> Candidate:
     first = fits[0][1]
     note, name = first.note, first.candidate
@@ -75,7 +75,7 @@ def _candidate(
     for number in sorted(fits, reverse=True):  # a refit's settings come from the folds
         (path, record), fold = fits[number], splits[number]
         task = Task(name, number, candidate.learner_for(number), fold, candidate.allowed_seconds)
-        candidate.fits[number] = fold, shelf.as_fit(path, record, task)
+        candidate.fits[number] = fold, cache.as_fit(path, record, task)
         candidate.seconds, candidate.n_fits = (
             candidate.seconds + record.seconds,
             candidate.n_fits + 1,

@@ -9,14 +9,15 @@ from outfold.execution.local import LocalExecutor
 from outfold.learners.contract import Dataset
 from outfold.learners.costs import Shape
 from outfold.notices import warn
-from outfold.search.agenda import Search
-from outfold.search.found import Found, collect
 from outfold.search.policy import Policy
 from outfold.search.request import Request
+from outfold.search.result import SearchResult, collect
 from outfold.search.resuming import earlier_candidates
 from outfold.search.splits import Splits
+from outfold.search.task_source import Search
+from outfold.states import State
+from outfold.store.fit_cache import FitCache
 from outfold.store.folder import Store
-from outfold.store.shelf import Shelf
 
 # A process ends threads' contention for the GIL, but costs seconds to start and a copy of the data.
 _SECONDS_WORTH_A_PROCESS = 15
@@ -27,15 +28,15 @@ _MOST_CLASSES, _MOST_COLUMNS = 30, 2000
 
 def run_search(
     request: Request, data: Dataset, splits: Splits, store: Store | None, client: Any
-) -> Found:
+) -> SearchResult:
     target = data.target
     cluster = None if client is None else on_cluster(client, data)
     request = request if cluster is None else replace(request, count_slots=cluster.count_slots)
-    shelf = None if store is None else Shelf(store, data, [splits[0]])
-    earlier = earlier_candidates(shelf, request, splits) if shelf and request.is_timed else []
+    cache = None if store is None else FitCache(store, data, [splits[0]])
+    earlier = earlier_candidates(cache, request, splits) if cache and request.is_timed else []
     shape = Shape.of(data, len(splits[splits.count - 1].train))
     policy = Policy(request, splits, shape, target, earlier)
-    search = Search(request, policy, splits, target, shelf)
+    search = Search(request, policy, splits, target, cache)
     executor = cluster or LocalExecutor(
         request.cores,
         processes=_count_processes(request, data, policy.expected_seconds()),
@@ -47,17 +48,17 @@ def run_search(
     try:
         executor.run(data, search)
     except KeyboardInterrupt:
-        if not any(each.state == "finished" for each in search.candidates):
+        if not any(each.state == State.FINISHED for each in search.candidates):
             raise
         reason = "the search was interrupted"
         warn("The search was interrupted. The best stack so far is kept.")
     for each in search.candidates:
         is_whole = each.fits.keys() >= set(range(policy.n_folds)) and not each.bars
-        if each.state in ("running", "stopped") and is_whole:
-            each.state, each.ended = "finished", request.clock() - request.started
+        if each.state in (State.RUNNING, State.STOPPED) and is_whole:
+            each.state, each.ended = State.FINISHED, request.clock() - request.started
             each.reason = "its refit on all rows did not finish"
-        elif each.state == "running":
-            each.give_up("stopped", reason)
+        elif each.state == State.RUNNING:
+            each.give_up(State.STOPPED, reason)
     return collect(policy, data, splits, request)
 
 

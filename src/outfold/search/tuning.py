@@ -21,6 +21,7 @@ from outfold.metrics.lookup import smooth_metric
 from outfold.search.candidate import Candidate
 from outfold.search.request import Request
 from outfold.search.splits import Splits
+from outfold.states import State
 from outfold.target import Target
 
 if TYPE_CHECKING:
@@ -102,10 +103,10 @@ class Tuner:
         """Learn from the candidates that have ended. False if a trial must wait for more."""
         if not self._request.is_timed:
             candidates = candidates[:-_LAG]
-            if any(each.state == "running" or each.is_busy for each in candidates):
+            if any(each.state == State.RUNNING or each.is_busy for each in candidates):
                 return False
         for each in candidates:
-            if each.state != "running" and each not in self._told and each.family in self.arms:
+            if each.state != State.RUNNING and each not in self._told and each.family in self.arms:
                 self._told.add(each)
                 self._tell(self.arms[each.family], each, members)
         return True
@@ -121,7 +122,7 @@ class Tuner:
             arm.losses[rung].append(loss)
         # Every trial has the first fold, so that is the one loss on which all can be compared.
         arm.study.tell(candidate.name, candidate.settings(), losses.get(1, math.inf))
-        if candidate.is_trial and candidate.state == "finished":
+        if candidate.is_trial and candidate.state == State.FINISHED:
             arm.kept[candidate] = losses[last]
             spare = [each for each in arm.kept if each.name not in members and not each.is_busy]
             if len(spare) > _MOST_KEPT:
@@ -129,7 +130,7 @@ class Tuner:
                 del arm.kept[worst]
                 worst.drop("better trials of its family took its place")
                 worst.fits.clear()
-        elif candidate.state == "dropped":
+        elif candidate.state == State.DROPPED:
             candidate.fits.clear()
         patience = _PATIENCE * max(self._request.cores / 2, 1)  # trials side by side learn less
         if arm.trials_without_gain >= patience and self._request.max_models is None:

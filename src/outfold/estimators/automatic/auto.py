@@ -49,11 +49,12 @@ from outfold.learners.family import Family, Needs
 from outfold.metrics.contract import Metric
 from outfold.metrics.lookup import find_metric
 from outfold.oof import Bag, OutOfFold
-from outfold.search.depth import find_correction
-from outfold.search.found import Found
+from outfold.search.correction import find_correction
 from outfold.search.recipe import CARRIED, Recipe, as_plain, describe_member
 from outfold.search.request import Plan, Progress, Request
+from outfold.search.result import SearchResult
 from outfold.search.running import run_search
+from outfold.states import State
 from outfold.target import Target
 
 _CHARACTERS_PER_SECOND = 1_000_000  # of budget, which keeps text encoding to about a third of it
@@ -102,6 +103,25 @@ _PARAMETERS = """
     random_state : int or None
     verbose : int
         Print a line per candidate to standard error.
+
+    Attributes
+    ----------
+    column_kinds_ : dict
+        How each column was read.
+    weights_ : dict
+        Each candidate's weight, for the built-in combiners.
+    estimate_ : Estimate
+        The expected score on new rows, with a 90% interval.
+    verdict_ : Verdict
+        Whether the stack clearly beat its best single model, and a constant.
+    oof_predictions_ : dict
+        Each candidate's held-out predictions, in input order.
+    warnings_ : list of str
+        What `fit` warned of.
+
+    See Also
+    --------
+    StackClassifier, StackRegressor : Stacks of estimators that you choose.
     """
 
 
@@ -319,7 +339,7 @@ class _AutoStack(Ensemble):
 
     def _candidates(
         self,
-        found: Found,
+        found: SearchResult,
         problem: Problem,
         members: SearchMembers,
         own: dict[str, Family],
@@ -349,6 +369,7 @@ class _AutoStack(Ensemble):
             (problem.held_out_rows(probed), probed),
             found.steering,
             will_improve=not problem.has_validation,
+            n_jobs=self.n_jobs,
             recipe_header={"task": self._task, **members.carried, "folds": found.n_folds},
             recipe_members={
                 c.name: describe_member(c, own) for c in found.candidates if c.name in found.bags
@@ -357,9 +378,9 @@ class _AutoStack(Ensemble):
 
     def _warn_of_surprises(self, candidates: Candidates, own: dict[str, Family]) -> None:
         for each in candidates.records:
-            is_stopped_own = each.name in own and each.state == "stopped"
+            is_stopped_own = each.name in own and each.state == State.STOPPED
             broke_limit = is_stopped_own or "MemoryError" in each.reason
-            if each.state == "failed" or broke_limit:
+            if each.state == State.FAILED or broke_limit:
                 self._warn(f"Candidate {each.name!r} {each.state}: {each.reason}")
         if not self.estimate_.beats_baseline:
             self._warn(
@@ -402,18 +423,36 @@ class _AutoStack(Ensemble):
 
 class AutoStackClassifier(Classifier, _AutoStack):
     __doc__ = "Find and blend classifiers within a time budget." + _PARAMETERS
+    __doc__ += """
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoStackClassifier(time_budget=None, max_models=2).fit(X, y)
+    >>> model.predict(X[[0, 50, 100]]).tolist()
+    [0, 1, 2]
+    """
     _kind = "AutoStackClassifier"
 
 
 class AutoStackRegressor(Regressor, _AutoStack):
     __doc__ = "Find and blend regressors within a time budget." + _PARAMETERS
+    __doc__ += """
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = AutoStackRegressor(time_budget=None, max_models=2).fit(X, y)
+    >>> model.estimate_.beats_baseline
+    True
+    """
     _kind = "AutoStackRegressor"
 
 
 def _stack_of(
     candidates: Candidates,
     choice: CombinerChoice,
-    found: Found,
+    found: SearchResult,
     recipe: Recipe | None,
     data: Dataset,
     budget: float,
@@ -426,7 +465,7 @@ def _stack_of(
         stack = replace(combine(replace(combining, fixed=fixed)), sizes=recipe.sizes)
     # A correction minimises the default loss, and would undo a constraint or a threshold.
     is_default = choice.final_estimator is None and combining.metric.objective.kind == "default"
-    is_free = not choice.is_monotone and stack.decision.tilt is None
+    is_free = not choice.is_monotone and stack.decision.class_factors is None
     is_wanted = recipe is None or recipe.has_correction
     if not (is_default and is_free and is_wanted and isinstance(stack.combination, Pool)):
         return stack
@@ -435,9 +474,9 @@ def _stack_of(
     return replace(stack, correction=correction)
 
 
-def _recipes_combiner(recipe: Recipe, found: Found, metric: Metric) -> Combiner:
+def _recipes_combiner(recipe: Recipe, found: SearchResult, metric: Metric) -> Combiner:
     for each in found.candidates:
-        if each.state != "finished":
+        if each.state != State.FINISHED:
             raise ValueError(f"The recipe's member {each.name!r} {each.state}: {each.reason}")
     if recipe.combiner == "blend":
         return ForMetric(metric, recipe.weights)

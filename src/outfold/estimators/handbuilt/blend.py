@@ -16,13 +16,14 @@ from outfold.ensemble.user_members import UserMembers
 from outfold.estimators import members
 from outfold.estimators.base import Classifier, Ensemble, Regressor
 from outfold.estimators.handbuilt.fold_loop import FoldLoop, Learners
-from outfold.estimators.handbuilt.gate import Gate, audition
+from outfold.estimators.handbuilt.gate import Gate, apply_gate
 from outfold.estimators.members import Layer, as_layers
 from outfold.folds import Fold, holdout_fold
 from outfold.learners.contract import Dataset
 from outfold.learners.estimator import EstimatorModel
 from outfold.learners.inspection import is_frozen
 from outfold.oof import OutOfFold
+from outfold.states import State
 
 _GATE_FRACTION = 0.2
 _PARAMETERS = """
@@ -55,6 +56,25 @@ _PARAMETERS = """
         Seeds the split, and members that have no seed of their own.
     verbose : int
         Print each member's fitting time to standard error.
+
+    Attributes
+    ----------
+    holdout_rows_ : array
+        The positions of the rows that fitted the combiner.
+    weights_ : dict
+        Each candidate's weight, for the built-in combiners.
+    estimate_ : Estimate
+        The expected score on new rows, with a 90% interval.
+    verdict_ : Verdict
+        Whether the stack clearly beat its best single model, and a constant.
+    oof_predictions_ : dict
+        Each candidate's held-out predictions, in input order.
+    warnings_ : list of str
+        What `fit` warned of.
+
+    See Also
+    --------
+    StackClassifier, StackRegressor : Folds in place of one hold-out.
     """
 
 
@@ -165,8 +185,10 @@ class _Blend(Ensemble):
                 if isinstance(model, EstimatorModel)
             }
 
-        self.gate_ = report = audition(list(firsts), list(reserves), gate.min_score, fit_and_score)
-        # Each round of the audition was added as a layer; those who passed form the real one.
+        self.gate_ = report = apply_gate(
+            list(firsts), list(reserves), gate.min_score, fit_and_score
+        )
+        # Each round at the gate was added as a layer; those who passed form the real one.
         bags = {name: bag for layer in loop.layers for name, bag in layer.items()}
         outputs = {name: each for table in loop.tables for name, each in table.predictions.items()}
         methods = {name: learner.method for name, learner in learners.items()}
@@ -175,7 +197,7 @@ class _Blend(Ensemble):
         for record in loop.records:
             record.layer = 1
             if record.name in report.failed:
-                record.state = "failed"
+                record.state = State.FAILED
                 record.reason = f"scored {report.scores[record.name]:.4f} at the gate"
 
     def _gate_score(self, estimator: Any, labels: Array) -> float:
@@ -216,9 +238,33 @@ class _Blend(Ensemble):
 
 class BlendClassifier(Classifier, _Blend):
     __doc__ = "Classifiers fitted once, and combined on one hold-out." + _PARAMETERS
+    __doc__ += """
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> members = [("bayes", GaussianNB()), ("tree", DecisionTreeClassifier())]
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = BlendClassifier(members, random_state=0).fit(X, y)
+    >>> model.predict(X[[0, 50, 100]]).tolist()
+    [0, 1, 2]
+    """
     _kind = "BlendClassifier"
 
 
 class BlendRegressor(Regressor, _Blend):
     __doc__ = "Regressors fitted once, and combined on one hold-out." + _PARAMETERS
+    __doc__ += """
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> members = [("ridge", Ridge()), ("near", KNeighborsRegressor())]
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = BlendRegressor(members, random_state=0).fit(X, y)
+    >>> model.estimate_.beats_baseline
+    True
+    """
     _kind = "BlendRegressor"

@@ -27,6 +27,7 @@ from outfold.ensemble.candidates import (
 from outfold.ensemble.choice import FINAL, CombinerChoice
 from outfold.ensemble.combining import Combining, Stack, combine
 from outfold.ensemble.user_members import UserMembers
+from outfold.ensemble.variants import NO_ROWS_TO_TIME
 from outfold.estimators import members
 from outfold.estimators.parameters import open_store, seed_of
 from outfold.execution.batch import run_all
@@ -36,7 +37,7 @@ from outfold.learners.contract import Dataset
 from outfold.learners.estimator import METHODS, EstimatorLearner, learner_for
 from outfold.metrics.lookup import find_metric
 from outfold.oof import Bag, OutOfFold, gather
-from outfold.store.shelf import Shelf
+from outfold.store.fit_cache import FitCache
 from outfold.target import Target, read_target
 
 Learners = dict[str, EstimatorLearner]
@@ -82,6 +83,8 @@ class FoldLoop:
             target = replace(target, groups=copies)
         self.data = Dataset(X, target)
         self._originals = Originals.of(X) if len(getattr(X, "shape", ())) == 2 else None
+        if model.max_latency_ms is not None and not self._has_rows():
+            raise ValueError(NO_ROWS_TO_TIME)
         if not self.reserves:  # so that a combiner or metric that cannot work costs no fits
             methods = [
                 {name: each.method for name, each in layer.items()} for layer in self.learners
@@ -132,8 +135,8 @@ class FoldLoop:
         tasks = [
             Task(name, n, learner, fold) for name, learner in learners.items() for n, fold in plan
         ]
-        shelf = None if (store := open_store(model.store)) is None else Shelf(store, data, folds)
-        results = iter(run_all(tasks, data, model.n_jobs, model.client, shelf))
+        cache = None if (store := open_store(model.store)) is None else FitCache(store, data, folds)
+        results = iter(run_all(tasks, data, model.n_jobs, model.client, cache))
         self._folds = folds
         bags, predictions = {}, {}
         probed = len(folds) - 1 if folds[0].ordered else 0
@@ -157,9 +160,13 @@ class FoldLoop:
         self.layers.append(bags)
         self.tables.append(OutOfFold(predictions, methods, data.target, times))
 
+    def _has_rows(self) -> bool:
+        """Whether X is a table whose rows can be predicted on their own."""
+        return self._originals is not None and not get_tags(self._model).input_tags.pairwise
+
     def _keep_held_out(self, fold: Fold) -> None:
         X, target = self.data.features, self.data.target
-        if self._originals is not None and not get_tags(self._model).input_tags.pairwise:
+        if self._has_rows():
             rows = rows_to_probe(fold, target, 1 if sparse.issparse(X) else max(X.shape[1], 1))
             self._held_out = (_safe_indexing(X, rows), rows) if len(rows) else None
 

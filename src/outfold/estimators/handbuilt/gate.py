@@ -58,7 +58,7 @@ class GateReport:
         return "\n".join([*lines, f"Whole blend: {self.validation_score:.4f}. {self.note}"])
 
 
-def audition(
+def apply_gate(
     members: list[str],
     reserves: list[str],
     min_score: float,

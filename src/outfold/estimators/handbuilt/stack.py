@@ -8,6 +8,7 @@ from sklearn.base import TransformerMixin
 
 from outfold.arrays import Array
 from outfold.combiners.features import meta_feature_names, meta_features
+from outfold.combiners.pool import Pool
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.predictor import Predictor
 from outfold.ensemble.user_members import UserMembers
@@ -49,6 +50,26 @@ _PARAMETERS = """
         Seeds the folds, and members that have no seed of their own.
     verbose : int
         Print each member's fitting time to standard error.
+
+    Attributes
+    ----------
+    named_estimators_ : dict
+        Each member's fitted copies.
+    weights_ : dict
+        Each candidate's weight, for the built-in combiners.
+    estimate_ : Estimate
+        The expected score on new rows, with a 90% interval.
+    verdict_ : Verdict
+        Whether the stack clearly beat its best single model, and a constant.
+    oof_predictions_ : dict
+        Each candidate's held-out predictions, in input order.
+    warnings_ : list of str
+        What `fit` warned of.
+
+    See Also
+    --------
+    BlendClassifier, BlendRegressor : One hold-out in place of folds.
+    AutoStackClassifier, AutoStackRegressor : Stacks that find their own members.
     """
 
 
@@ -155,6 +176,12 @@ class _Stack(TransformerMixin, Ensemble):
         super().set_params(**members.set_members(self, params))
         return self
 
+    @property
+    def _feature_makers(self) -> list[str]:
+        """The last layer, or those of it that a latency limit left to a meta-learner."""
+        combination = self._predictor.combination
+        return list(self._members.bags) if isinstance(combination, Pool) else combination.members
+
     def _check_is_whole(self) -> None:
         if not self._members.is_whole:
             raise ValueError(
@@ -165,7 +192,7 @@ class _Stack(TransformerMixin, Ensemble):
         """The features that the meta-learner gets for new rows."""
         self._check_is_whole()
         fitted = self._members
-        outputs, columns = fitted.outputs(fitted.encode(X), list(fitted.bags))
+        outputs, columns = fitted.outputs(fitted.encode(X), self._feature_makers)
         return meta_features(outputs, fitted.classes, columns)
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
@@ -178,12 +205,14 @@ class _Stack(TransformerMixin, Ensemble):
             self._stack().candidates.table,
             self._stack().combining.choice.passed_through,
         )
-        return meta_features(table.predictions, table.target.classes, columns)
+        return meta_features(
+            table.only(self._feature_makers).predictions, table.target.classes, columns
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` gives."""
         self._check_is_whole()
-        names = meta_feature_names(self._members.bags, self._members.classes)
+        names = meta_feature_names(self._feature_makers, self._members.classes)
         if self._members.passthrough:
             if input_features is None:
                 unnamed = [f"x{position}" for position in range(self._members.n_features or 0)]
@@ -203,9 +232,33 @@ class _Stack(TransformerMixin, Ensemble):
 
 class StackClassifier(Classifier, _Stack):
     __doc__ = "Classifiers combined by what they predict for rows they did not see." + _PARAMETERS
+    __doc__ += """
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> members = [("bayes", GaussianNB()), ("tree", DecisionTreeClassifier())]
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = StackClassifier(members, random_state=0).fit(X, y)
+    >>> model.predict(X[[0, 50, 100]]).tolist()
+    [0, 1, 2]
+    """
     _kind = "StackClassifier"
 
 
 class StackRegressor(Regressor, _Stack):
     __doc__ = "Regressors combined by what they predict for rows they did not see." + _PARAMETERS
+    __doc__ += """
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> members = [("ridge", Ridge()), ("near", KNeighborsRegressor())]
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = StackRegressor(members, random_state=0).fit(X, y)
+    >>> model.estimate_.beats_baseline
+    True
+    """
     _kind = "StackRegressor"

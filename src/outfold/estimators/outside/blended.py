@@ -18,6 +18,7 @@ from outfold.ensemble.combining import Combining, combine
 from outfold.files.writing import prediction_frame
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
+from outfold.states import State
 
 if TYPE_CHECKING:
     from outfold.report.page import Report
@@ -43,7 +44,7 @@ class Blended:
         ]
         for each in records:
             if each.name in left_out:
-                each.state, each.reason = "failed", "its predictions are in-fold"
+                each.state, each.reason = State.FAILED, "its predictions are in-fold"
         table = table.only(name for name in table.predictions if name not in left_out)
         every_row = InputRows(np.arange(len(table.target)), len(table.target))
         candidates = Candidates(

@@ -45,7 +45,7 @@ class Expected:
         return {str(each): each for each in self.classes or () if type(each) not in (int, float)}
 
 
-def read_later(
+def read_like_training(
     path: Path, options: Options, expected: Expected, notes: list[str], target: str | None = None
 ) -> Iterator[tuple[pd.DataFrame, pa.Table]]:
     """Batches of the model's columns, then any target, each with all its cells as they are."""
@@ -97,7 +97,7 @@ def read_whole(
 ) -> pd.DataFrame:
     """Any target is the last column, and rows without one are left out."""
     frames = []
-    for typed, raw in read_later(path, options, expected, notes, target):
+    for typed, raw in read_like_training(path, options, expected, notes, target):
         others = [name for name in raw.column_names if with_others and name not in typed]
         frames.append(
             pd.concat([to_pandas(raw.select(others)), typed], axis=1) if others else typed

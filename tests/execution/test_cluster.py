@@ -26,7 +26,7 @@ from outfold.execution.batch import on_cluster
 from outfold.execution.local import LocalExecutor
 from outfold.execution.tasks import Task
 from outfold.folds import Fold
-from outfold.learners.contract import Dataset, FoldFit, at_hand
+from outfold.learners.contract import Dataset, FoldFit, loaded
 from outfold.target import Target
 
 distributed = pytest.importorskip("distributed")
@@ -89,13 +89,13 @@ def task(action, row=0, **limits):
 def run(request):
     data = Dataset(np.array([[0], [10], [20], [30], [np.nan]]), Target(np.zeros(5)))
 
-    def run(agenda):
+    def run(source):
         executor = LocalExecutor(2, processes=2, supervise=True)
         if request.param == "dask":
             executor = on_cluster(request.getfixturevalue("client"), data)
         assert executor.count_slots() == 2
-        executor.run(data, agenda)
-        return {each.task.fold_number: each.result for each in agenda.outcomes}
+        executor.run(data, source)
+        return {each.task.fold_number: each.result for each in source.outcomes}
 
     return run
 
@@ -104,7 +104,7 @@ def test_each_task_is_recorded_once_with_its_fit_or_its_error(run):
     def threads():
         return max(each["num_threads"] for each in threadpool_info())
 
-    agenda = Listed(
+    source = Listed(
         [
             task(threads, 0),
             task(os.getpid, 1),
@@ -114,11 +114,11 @@ def test_each_task_is_recorded_once_with_its_fit_or_its_error(run):
         ]
     )
 
-    results = run(agenda)
+    results = run(source)
 
-    assert len(agenda.outcomes) == 5
-    assert (at_hand(results[0].model), results[1].held_out.tolist()) == (1, [[10]])
-    assert at_hand(results[1].model) != os.getpid()
+    assert len(source.outcomes) == 5
+    assert (loaded(results[0].model), results[1].held_out.tolist()) == (1, [[10]])
+    assert loaded(results[1].model) != os.getpid()
     assert [type(results[row]) for row in (2, 3, 4)] == [
         ZeroDivisionError,
         RuntimeError,
@@ -127,10 +127,10 @@ def test_each_task_is_recorded_once_with_its_fit_or_its_error(run):
 
 
 def test_an_agendas_own_error_reaches_the_caller(run):
-    agenda = Listed([task(int)])
-    agenda.record = lambda _: [][0]
+    source = Listed([task(int)])
+    source.record = lambda _: [][0]
     with pytest.raises(IndexError):
-        run(agenda)
+        run(source)
 
 
 def test_a_task_past_its_limit_times_out_and_a_finished_agenda_waits_for_none(run, tmp_path):
@@ -139,10 +139,10 @@ def test_a_task_past_its_limit_times_out_and_a_finished_agenda_waits_for_none(ru
             time.sleep(0.05)
 
     tmp_path.joinpath("hold").touch()
-    agenda = Listed([task(hang, 0, most_seconds=0.3), task(hang, 1)])
-    agenda.size = 1
+    source = Listed([task(hang, 0, most_seconds=0.3), task(hang, 1)])
+    source.size = 1
     try:
-        results = run(agenda)
+        results = run(source)
     finally:
         tmp_path.joinpath("hold").unlink()
     assert list(results) == [0] and isinstance(results[0], TimeoutError)
@@ -157,7 +157,7 @@ def test_a_search_equals_a_local_one_and_fetches_only_its_members(client, expect
     assert_array_equal(load(tmp_path / "model.outfold").predict_proba(X), expected)
     idle = [name for name in model.oof_predictions_ if not model.weights_[name]]
     assert idle and not any(
-        model.assessment_.stack.candidates.members.bags[name].is_at_hand for name in idle
+        model.assessment_.stack.candidates.members.bags[name].is_loaded for name in idle
     )
     assert not any(
         "outfold" in str(each)
@@ -217,7 +217,7 @@ def free_port():
 
 
 def test_a_scheduler_that_is_not_there_or_no_address_is_a_clear_error(monkeypatch):
-    monkeypatch.setattr("outfold.execution.roster._SECONDS_TO_CONNECT", 0.3)
+    monkeypatch.setattr("outfold.execution.worker_pool._SECONDS_TO_CONNECT", 0.3)
     with pytest.raises(ValueError, match="cannot be reached"):
         AutoStackRegressor(client=f"tcp://127.0.0.1:{free_port()}").fit(*values())
     with pytest.raises(ValueError, match="must be a Dask Client"):
@@ -296,7 +296,7 @@ def test_a_model_that_is_slow_to_fetch_arrives(client):
 
 
 def test_a_scheduler_that_stalls_is_a_clear_error(client, monkeypatch):
-    monkeypatch.setattr("outfold.execution.roster._LONGEST_SILENCE", 0.1)
+    monkeypatch.setattr("outfold.execution.worker_pool._LONGEST_SILENCE", 0.1)
     monkeypatch.setattr(client, "nthreads", lambda: time.sleep(1))
     with pytest.raises(ValueError, match="closed or lost"):
         AutoStackRegressor(client=client).fit(*values())

@@ -10,17 +10,18 @@ from outfold.assessment.sampling import N_RESAMPLES
 from outfold.combiners.decision import N_OPTIONS
 from outfold.execution.tasks import Outcome, Task
 from outfold.learners.builtin import BuiltIn
-from outfold.learners.contract import FoldFit, at_hand
+from outfold.learners.contract import FoldFit, loaded
 from outfold.metrics.contract import RowMetric
 from outfold.metrics.lookup import smooth_metric
 from outfold.search.candidate import Candidate, out_of_fold
-from outfold.search.depth import seconds_for_depth
+from outfold.search.correction import seconds_for_depth
 from outfold.search.extension import LEAST_MINOR_SHARE
 from outfold.search.policy import Policy
 from outfold.search.request import Progress, Request
 from outfold.search.resuming import note_on
 from outfold.search.splits import Splits
-from outfold.store.shelf import Shelf
+from outfold.states import State
+from outfold.store.fit_cache import FitCache
 from outfold.target import Target
 
 _MOST_CELLS_FOR_SHARES = 60_000
@@ -38,16 +39,16 @@ class Search:
         policy: Policy,
         splits: Splits,
         target: Target,
-        shelf: Shelf | None = None,
+        cache: FitCache | None = None,
     ) -> None:
         self._request, self._policy, self._splits, self._target = request, policy, splits, target
         self._reserve = 0.03  # for the final combiner, the estimate and any correction
         self._scoring_seconds = math.inf
         self._are_shares_stale = False
         self._next_weighing = 0.0
-        self._shelf, self.candidates = shelf, policy.candidates
+        self._cache, self.candidates = cache, policy.candidates
         for each in self.candidates:
-            if each.state == "running" and not each.is_busy:  # from an earlier search
+            if each.state == State.RUNNING and not each.is_busy:  # from an earlier search
                 self._finish(each)
 
     def _seconds_left(self) -> float:
@@ -55,7 +56,7 @@ class Search:
         return request.started + request.budget - self._reserve - self._request.clock()
 
     def _finished(self) -> list[Candidate]:
-        return [each for each in self.candidates if each.state == "finished"]
+        return [each for each in self.candidates if each.state == State.FINISHED]
 
     def is_finished(self) -> bool:
         if self._seconds_left() <= 0 and self._finished():
@@ -66,8 +67,8 @@ class Search:
         return not self._policy.extend_member(self._seconds_left() - _MARGIN)
 
     def next_task(self, has_process: bool) -> Task | None:
-        while (task := self._next_task(has_process)) and self._shelf:
-            if (known := self._shelf.recall(task)) is None:
+        while (task := self._next_task(has_process)) and self._cache:
+            if (known := self._cache.recall(task)) is None:
                 break
             self._take_in(known)
         return task
@@ -108,7 +109,7 @@ class Search:
             # A refit needs what the folds learnt. An unproven user's estimator gets one core.
             is_unproven = not isinstance(each.learner, BuiltIn) and not each.fits
             must_wait = is_unproven or (each.waiting[0] < 0 and max(each.running, default=-1) >= 0)
-            if not (must_wait and each.running and each.state == "running"):
+            if not (must_wait and each.running and each.state == State.RUNNING):
                 return each
         return None
 
@@ -138,8 +139,8 @@ class Search:
     def record(self, outcome: Outcome) -> None:
         candidate = self._candidate_of(outcome.task)
         number, fit = outcome.task.fold_number, outcome.result
-        if self._shelf and isinstance(fit, FoldFit) and not candidate.is_cut_short(number, fit):
-            self._shelf.keep(outcome, note_on(candidate, self._policy.n_folds))
+        if self._cache and isinstance(fit, FoldFit) and not candidate.is_cut_short(number, fit):
+            self._cache.keep(outcome, note_on(candidate, self._policy.n_folds))
         self._take_in(outcome)
 
     def _take_in(self, outcome: Outcome) -> None:
@@ -150,35 +151,37 @@ class Search:
         if not isinstance(result, Exception):
             if not candidate.is_cut_short(task.fold_number, result):
                 candidate.fits[task.fold_number] = task.fold, result
-            if candidate.state == "running":
+            if candidate.state == State.RUNNING:
                 self._advance(candidate)
             self._fetch_if_member(candidate)
-        elif candidate.state == "running":
-            state = "stopped" if isinstance(result, TimeoutError | MemoryError) else "failed"
+        elif candidate.state == State.RUNNING:
+            state = (
+                State.STOPPED if isinstance(result, TimeoutError | MemoryError) else State.FAILED
+            )
             candidate.give_up(state, f"{task.describe()}: {type(result).__name__}: {result}")
             self._report(candidate)
-        elif candidate.state == "finished":
+        elif candidate.state == State.FINISHED:
             candidate.reason = f"a further fit failed: {type(result).__name__}: {result}"
 
     def _fetch_if_member(self, candidate: Candidate) -> None:
         """Now, since a model that was lost and must be fitted again could break the deadline."""
         if self._policy.shares.get(candidate.name, 0) >= LEAST_MINOR_SHARE:
             for _, fit in candidate.fits.values():
-                at_hand(fit.model)
+                loaded(fit.model)
 
     def _advance(self, candidate: Candidate) -> None:
         limit = self._request.seconds_per_model
         if candidate.bars and not candidate.is_busy:
             self._policy.judge(candidate)
         if candidate.learner.foreign and candidate.waiting and candidate.seconds >= limit:
-            candidate.give_up("stopped", f"it used up its {limit:g} s")
-        if candidate.state != "running":
+            candidate.give_up(State.STOPPED, f"it used up its {limit:g} s")
+        if candidate.state != State.RUNNING:
             self._report(candidate)
         elif not candidate.is_busy:
             self._finish(candidate)
 
     def _finish(self, candidate: Candidate) -> None:
-        candidate.state = "finished"
+        candidate.state = State.FINISHED
         predictions = candidate.gather(self._target)
         rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
         target, predictions = self._target.take(rows), predictions[rows]

@@ -24,7 +24,7 @@ class ClusterError(ValueError):
     pass
 
 
-class Roster:
+class WorkerPool:
     """Each of a worker's threads is a slot, as far as its memory allows for the table."""
 
     def __init__(self, client: Any, n_bytes: int) -> None:

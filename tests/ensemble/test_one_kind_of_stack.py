@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classes, values
+from helpers import Spy, classes, values
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -87,6 +87,22 @@ def test_a_latency_limit_keeps_fewer_models(monkeypatch):
     assert limited.latency_ms_ <= 3 < whole.latency_ms_
     assert_array_equal(limited.predict(X), whole.recombine(max_latency_ms=3).predict(X))
     assert whole.frontier()["latency_ms"].iloc[[0, -1]].tolist() == [1, whole.latency_ms_]
+
+
+def test_a_latency_limit_that_cannot_apply_says_why_and_costs_no_fits():
+    X, y = values()
+    with pytest.raises(ValueError, match="Give X as an array or a frame"):
+        StackRegressor([("spy", Spy())], max_latency_ms=1).fit(X.tolist(), y)
+    with pytest.warns(outfold.OutfoldWarning, match="cannot be cut down"):
+        model = StackRegressor(MEMBERS, outfold.Average([1, 3]), max_latency_ms=1e-6).fit(X, y)
+    assert model.weights_ == {"ridge": 0.25, "trees": 0.75}
+
+
+@pytest.mark.filterwarnings("ignore:No stack predicts")
+def test_transform_gives_what_a_cut_down_meta_learner_takes():
+    X, y = values()
+    model = StackRegressor(MEMBERS, Ridge(), max_latency_ms=1e-6).fit(X, y)
+    assert_allclose(model.final_estimator_.predict(model.transform(X)), model.predict(X))
 
 
 @KINDS

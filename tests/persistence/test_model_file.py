@@ -38,7 +38,7 @@ from outfold.learners import tree_text
 from outfold.persistence.stored import MODEL_FILE
 
 pytestmark = pytest.mark.xdist_group("model_file")  # so that its fixtures are fitted once
-SMALL = Path(__file__).parent / "fixtures" / "format_1" / "values.outfold"
+SMALL = Path(__file__).parents[1] / "fixtures" / "format_1" / "values.outfold"
 
 
 @pytest.fixture(scope="module")

@@ -265,7 +265,7 @@ SEARCH = """
     import os, signal, sys
     from sklearn.datasets import make_regression
     from outfold import AutoStackRegressor
-    from outfold.store.shelf import Shelf
+    from outfold.store.fit_cache import FitCache
 
     def killed_at(count, name):
         real, calls = getattr(os, name), []

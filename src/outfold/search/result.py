@@ -13,12 +13,13 @@ from outfold.search.extension import LEAST_SHARE_OF_BLEND
 from outfold.search.policy import Policy
 from outfold.search.request import Request
 from outfold.search.splits import Splits
+from outfold.states import State
 
 _LEAST_PART_OF_A_BAG = 1 / 3
 
 
 @dataclass
-class Found:
+class SearchResult:
     candidates: list[Candidate]
     everyone: OutOfFold  # every finished candidate
     contenders: OutOfFold  # those that the default blend weighs, often on more rows
@@ -30,9 +31,9 @@ class Found:
     fits_on_it: dict[str, FoldFit]
 
 
-def collect(policy: Policy, data: Dataset, splits: Splits, request: Request) -> Found:
+def collect(policy: Policy, data: Dataset, splits: Splits, request: Request) -> SearchResult:
     candidates, target = policy.candidates, data.target
-    finished = [each for each in candidates if each.state == "finished"]
+    finished = [each for each in candidates if each.state == State.FINISHED]
     if not candidates:
         raise ValueError(
             "None of these families suits this table. Include another, such as 'linear'."
@@ -58,7 +59,7 @@ def collect(policy: Policy, data: Dataset, splits: Splits, request: Request) -> 
 
     usable = [each for each in candidates if each.name in predictions or each.name in partial]
     number = policy.n_folds - 1 if splits.ordered else 0
-    return Found(
+    return SearchResult(
         candidates,
         everyone,
         contenders.only(contenders.predictions),
@@ -79,7 +80,7 @@ def _partial_bags(candidates: list[Candidate], table: OutOfFold) -> dict[str, Ar
     """
     rows, partial = table.usable_rows(), {}
     for each in candidates:
-        if each.state == "stopped" and 0 in each.fits and not each.bars and not table.ordered:
+        if each.state == State.STOPPED and 0 in each.fits and not each.bars and not table.ordered:
             predictions = each.gather(table.target)
             is_missing = np.isnan(predictions[:, 0])
             if 1 - is_missing[rows].mean() >= _LEAST_PART_OF_A_BAG:

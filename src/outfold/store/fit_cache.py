@@ -19,14 +19,14 @@ from outfold.files.atomic import replacing
 from outfold.folds import Fold
 from outfold.learners import inspection
 from outfold.learners.builtin import BuiltIn
-from outfold.learners.contract import Dataset, Deferred, FoldFit, Model, at_hand
+from outfold.learners.contract import Dataset, Deferred, FoldFit, Model, loaded
 from outfold.notices import warn
 from outfold.store.fingerprint import Fingerprint
 from outfold.store.folder import Store
 from outfold.store.record import RECORD_SUFFIX, Record
 
 
-class Shelf:
+class FitCache:
     """`folds` only tell one run's entries from another's in a listing."""
 
     def __init__(self, store: Store, data: Dataset, folds: list[Fold]) -> None:
@@ -83,7 +83,7 @@ class Shelf:
         task, fit, target = outcome.task, outcome.result, self._data.target
         assert isinstance(fit, FoldFit)
         learner = Fingerprint(task.learner)
-        content = _dumps(at_hand(fit.model), learner.own)
+        content = _dumps(loaded(fit.model), learner.own)
         settings = note["settings"] if note else learner.digest
         record = Record(
             Fingerprint((self._folder.name, self._plan, task.candidate, settings)).digest[:10],

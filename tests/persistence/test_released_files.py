@@ -13,7 +13,7 @@ from outfold import AutoStackRegressor, Store, load, read_table
 from outfold.persistence.stored import MODEL_FILE, STORED_TYPES
 from outfold.store.record import STORED_RECORD
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 FOLDERS = sorted(FIXTURES.glob("format_*"))
 
 

@@ -104,7 +104,7 @@ def test_models_are_merged_only_where_that_is_exact(kind, settings, n_classes, n
     learners = [kind(seed=seed, **settings) for seed in range(3)]
     models = [each.fit(data, refit_fold(np.arange(120)), Allowance()).model for each in learners]
 
-    bag = latency.quickened(Bag(models))
+    bag = latency.merged_bag(Bag(models))
 
     assert len(bag.models) == n_left
     mean = np.mean([each.predict(data.features) for each in models], axis=0)
@@ -142,7 +142,7 @@ def clock(monkeypatch):
         return sum(len(bag.models) for bag in bags)
 
     monkeypatch.setattr(latency, "median_ms", median_ms)
-    monkeypatch.setattr(latency, "quickened", lambda bag: bag)
+    monkeypatch.setattr(latency, "merged_bag", lambda bag: bag)
 
 
 def test_a_latency_limit_is_met_before_or_after_the_fit(clock):
