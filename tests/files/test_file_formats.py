@@ -83,6 +83,11 @@ def test_skipped_rows_are_not_also_short_rows(read):
     assert "fewer than" not in read.notes
 
 
+@pytest.mark.parametrize("unit", ["kilograms", "kg", "EUR", "[mmHg]"])
+def test_a_row_with_one_unit_is_no_record(read, unit):
+    assert read(f"name,size\n,{unit}\n" + "a,2.5\nb,3\n" * 9)["size"].tolist() == [2.5, 3] * 9
+
+
 def test_a_cell_of_several_blocks_is_read(read):
     long = "a line, of text\n" * 400_000 + "end"
     assert read(f'n,text\n1,x\n2,"{long}"\n3,y\n')["text"].tolist() == ["x", long, "y"]

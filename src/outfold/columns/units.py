@@ -3,9 +3,15 @@
 _HOUR, _DAY = 3600, 86400
 # Each group is one dimension: the spellings of a unit, and its size.
 _DIMENSIONS: list[dict[str, float]] = [
-    {"µg μg ug mcg": 1e-6, "mg": 1e-3, "g gm gms gram": 1, "kg kgs": 1e3, "tonne": 1e6}
-    | {"oz": 28.349523125, "lb lbs": 453.59237},
-    {"mm": 1e-3, "cm": 1e-2, "m metre meter": 1, "km kms": 1e3}
+    {
+        "µg μg ug mcg": 1e-6,
+        "mg milligram": 1e-3,
+        "g gm gms gram": 1,
+        "kg kgs kilogram": 1e3,
+    }
+    | {"tonne": 1e6, "oz": 28.349523125, "lb lbs": 453.59237},
+    {"mm millimetre millimeter": 1e-3, "cm centimetre centimeter": 1e-2, "m metre meter": 1}
+    | {"km kms kilometre kilometer": 1e3}
     | {"in inch inche": 0.0254, "ft feet": 0.3048, "yd": 0.9144, "mi mile": 1609.344},
     {"ml": 1e-3, "cl": 1e-2, "dl": 0.1, "l litre liter": 1},
     {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12},

@@ -24,7 +24,9 @@ _TOTAL = re.compile(
 )
 _NOTE = re.compile(r"(sources?|notes?|exported|generated|quelle|fuente)\b.*:|[©*#]", re.I)
 _NO_VALUE = {*MISSING, "unknown", "unk", "tbd", "other", "not known", "not available"}
-_UNIT_SIGN = re.compile(r"[\[(%°$€£/²³#]|^-$")
+_UNIT_SIGN = re.compile(
+    r"[\[(%°$€£/²³#]|^(-|eur(os?)?|usd|gbp|dollars?|degrees?|per ?cent|units?)$"
+)
 _TITLE = re.compile(r"\d+ [^\W\d]{5}")  # such as "2021 results"
 _POSITION = re.compile(r"-?\d+|last")
 _MOST_ROWS_BELOW = 20
