@@ -4,6 +4,7 @@ import csv
 import gc
 import io
 import json
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -322,6 +323,8 @@ def demo(
 def run() -> None:
     """The command's own process, in which the usual collections slow the imports and the exit."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # As an exception, so that scratch files are removed on the way out.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         main()
     finally:

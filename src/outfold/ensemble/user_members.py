@@ -13,13 +13,14 @@ from sklearn.utils.validation import validate_data
 from outfold.arrays import Array
 from outfold.columns.containers import indexable
 from outfold.columns.formats import Reading
-from outfold.columns.frames import as_frame, has_names, records_as_frame
+from outfold.columns.frames import as_frame, column_names, find_columns, has_names, records_as_frame
 from outfold.columns.originals import Originals
 from outfold.columns.roles import Roles
 from outfold.combiners.features import meta_features
 from outfold.ensemble import exposure, latency
 from outfold.figures import some_of
 from outfold.learners.family import IN_ESTIMATORS
+from outfold.notices import warn
 from outfold.oof import Bag
 
 if TYPE_CHECKING:
@@ -83,8 +84,12 @@ class UserMembers:
     def encode(self, X: Any) -> Any:
         originals = self.originals
         if originals and originals.names and has_names(X) and isinstance(X, dict | list):
-            frame = as_frame(records_as_frame(X, list(map(str, originals.names))))
-            X = originals.restore(frame[originals.names])
+            names = list(map(str, originals.names))
+            frame = as_frame(records_as_frame(X, names))
+            frame = frame.iloc[:, find_columns(names, column_names(frame))]
+            X = originals.restore(frame).set_axis(frame.columns, axis=1)
+        elif originals and originals.names and self.feature_names is None:
+            _check_other_names(X, originals.names)
         X = indexable(X)
         if getattr(X, "ndim", 2) == 1 and self.n_features is not None:
             raise ValueError("X is flat, but the model was fitted on a table. Reshape your data.")
@@ -154,3 +159,18 @@ class UserMembers:
 
     def packages(self) -> set[str]:
         return set()
+
+
+def _check_other_names(X: Any, names: list[Any]) -> None:
+    """scikit-learn checks only names that are strings, and reads any others by position."""
+    if not isinstance(X, pd.DataFrame):
+        if not has_names(X) and names != list(range(len(names))):
+            warn(
+                "X has no column names, but the model was fitted with some. It is read by position."
+            )
+        return
+    ours, theirs = list(map(str, names)), column_names(X)
+    if ours != theirs and set(ours) & set(theirs):
+        raise ValueError(
+            f"The columns of X must be those of training, in that order: {some_of(ours)}."
+        )

@@ -20,6 +20,7 @@ from outfold.learners.contract import Dataset, FoldFit
 # Starting a process costs seconds of imports, so one that has finished waits for the next fit.
 _IDLE_SECONDS = 120
 _POLL_SECONDS = 0.02
+_SECONDS_BETWEEN_LOOKS = 1  # at the parent
 _idle_pools: dict[int, list[loky.ProcessPoolExecutor]] = {}  # by owner, as a fork copies this
 _held: dict[str, Any] = {}  # in the worker
 
@@ -40,7 +41,9 @@ class Worker:
                 self._pool = self._idle.pop()
                 self._receiving = self._pool.submit(_receive, *self._setup)
                 return
-        self._pool = loky.ProcessPoolExecutor(max_workers=1, timeout=_IDLE_SECONDS)
+        self._pool = loky.ProcessPoolExecutor(
+            max_workers=1, timeout=_IDLE_SECONDS, initializer=_end_with, initargs=(os.getpid(),)
+        )
         self._receiving = self._pool.submit(_receive, *self._setup)
 
     def _restart(self) -> None:
@@ -93,6 +96,19 @@ def _megabytes(process: psutil.Process) -> float:
     with contextlib.suppress(psutil.Error):  # loky reports a process that has died
         return float(process.memory_info().rss / 2**20)
     return 0
+
+
+def _end_with(parent_id: int) -> None:
+    """A parent that is killed cannot end its workers, so each watches for that itself."""
+
+    def watch() -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(parent_id)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _receive(

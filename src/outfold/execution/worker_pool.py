@@ -126,6 +126,8 @@ def in_background(call: Callable[[], Any]) -> Future[Any]:
 def connect(client: Any) -> Any:
     """A client as it is, or the one for a scheduler's address."""
     if isinstance(client, distributed.Client):
+        if client.asynchronous:
+            raise ValueError("fit blocks, so it needs a Dask Client with asynchronous=False.")
         return client
     if not (isinstance(client, str) and client.strip()):  # with no address, Dask starts a cluster
         raise ValueError(f"client must be a Dask Client or a scheduler's address, not {client!r}.")

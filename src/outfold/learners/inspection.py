@@ -29,12 +29,21 @@ def is_frozen(estimator: Any) -> bool:
 
 def refuse_if_fitted(name: str, estimator: Any) -> None:
     """For a member of a stack: no part of it may already have learnt from labels."""
-    frozen = [part for part in _parts(estimator) if isinstance(part, FrozenEstimator)]
-    if any(get_tags(part).target_tags.required for part in frozen):
+    if _has_seen_labels(estimator, is_fitted=False):
         raise ValueError(
             f"{name!r} is already fitted, in whole or in part, so its predictions would not be out "
             "of fold. Pass it unfitted, or fit a blend on rows that it has never seen."
         )
+
+
+def _has_seen_labels(estimator: Any, is_fitted: bool) -> bool:
+    """A pipeline or a search does not say that it needs labels, but one of its parts does."""
+    return any(
+        _has_seen_labels(part.estimator, is_fitted=True)
+        if isinstance(part, FrozenEstimator)
+        else is_fitted and hasattr(part, "__sklearn_tags__") and get_tags(part).target_tags.required
+        for part in _parts(estimator)
+    )
 
 
 def last_step(estimator: Any) -> tuple[str, Any]:
