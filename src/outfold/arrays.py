@@ -1,11 +1,11 @@
 """Small array helpers that several layers share."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 NO_ROWS: Array = np.empty(0, dtype=np.intp)
 

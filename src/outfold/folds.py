@@ -27,7 +27,7 @@ class Fold:
     held_out: Array
     ordered: bool = False
 
-    def restricted_to(self, allowed: Array) -> "Fold":
+    def restricted_to(self, allowed: Array) -> Fold:
         train, held_out = self.train, self.held_out
         return Fold(train[allowed[train]], held_out[allowed[held_out]], self.ordered)
 

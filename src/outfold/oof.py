@@ -27,10 +27,10 @@ class Bag:
     def is_loaded(self) -> bool:
         return all(each.is_loaded for each in self.models if isinstance(each, Deferred))
 
-    def loaded(self) -> "Bag":
+    def loaded(self) -> Bag:
         return Bag(list(map(loaded, self.models)), self.shares)
 
-    def first(self, count: int | None) -> "Bag":
+    def first(self, count: int | None) -> Bag:
         return Bag(self.models[:count], None if self.shares is None else self.shares[:count])
 
     def predict(self, features: Any) -> Array:

@@ -3,10 +3,12 @@
 import json
 import runpy
 import shutil
+import zipfile
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 
 from outfold import AutoStackRegressor, Store, load, read_table
@@ -21,11 +23,20 @@ def expected_in(folder):
     return json.loads((folder / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.outfold")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.outfold")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_a_model_file_gives_its_recorded_predictions(path):
     if path.stem == "extras":
         pytest.importorskip("xgboost"), pytest.importorskip("catboost")
-    model = load(path)
+    try:
+        model = load(path)
+    except ValueError as error:
+        # scikit-learn's own objects need their version, which `make test-released` installs.
+        saved = json.loads(zipfile.Path(path, "manifest.json").read_text())["libraries"]["sklearn"]
+        assert path.stem.startswith("sklearn") and saved != sklearn.__version__
+        assert f"sklearn {saved} (here {sklearn.__version__})" in str(error)
+        pytest.skip(f"needs scikit-learn {saved}")
     rows = read_table(path.parent / "rows.csv", like=model)[model.feature_names_in_]
 
     for method, recorded in expected_in(path.parent)[path.stem].items():

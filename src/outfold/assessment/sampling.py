@@ -86,7 +86,7 @@ class Sampling:
             margin = self._errors_to_margin * self._resampled_error(self._resampled[:, 0])
             if not (margin or self._target.is_regression):
                 # No resample of faultless rows has a fault, so this is the rule of three.
-                margin = 3 / max(np.bincount(self._target.values).min(), 3)
+                margin = 3 / max(int(np.bincount(self._target.values).min()), 3)
             return np.full(2, margin)
         margin = self._errors_to_margin * self._row_error(self._per_row(0))
         if self._is_loss:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @contextmanager
 def live_progress(
     budget: float | None, at_first: Callable[[], None]
-) -> Iterator[Callable[["Progress"], None]]:
+) -> Iterator[Callable[[Progress], None]]:
     """A line per candidate on standard error, above a moving bar if that is a terminal."""
     console, start = Console(stderr=True, highlight=False), time.perf_counter()
 
@@ -41,7 +41,7 @@ def live_progress(
 
     to_do = [at_first]
 
-    def show(progress: "Progress") -> None:
+    def show(progress: Progress) -> None:
         while to_do:
             to_do.pop()()
         console.print(Text(inert(progress)), soft_wrap=True)

@@ -134,7 +134,7 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):  # JSON can hold half of an emoji, which UTF-8 cannot
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, float | np.floating):
-        is_whole = value.is_integer() and abs(float(value)) < 1e15
+        is_whole = float(value).is_integer() and abs(float(value)) < 1e15
         return "" if value != value else str(int(value) if is_whole else value)
     if isinstance(value, datetime.timedelta):
         return f"{as_text(value.total_seconds())} s"
@@ -163,7 +163,7 @@ def factorize(column: pd.Series) -> tuple[Array, list[Any]]:
     """Codes into the distinct values, the last of which is None. Lists become their text."""
     try:
         codes, distinct = column.array.factorize()
-    except (TypeError, NotImplementedError):  # pandas and Arrow cannot hash a list
+    except TypeError, NotImplementedError:  # pandas and Arrow cannot hash a list
         cells = [as_text(each) if is_nested(each) else each for each in column.tolist()]
         codes, distinct = pd.Series(cells, dtype=object).array.factorize()
     return np.where(codes < 0, len(distinct), codes), [*np.asarray(distinct, dtype=object), None]

@@ -120,7 +120,7 @@ def tables_to_compare(*inputs: Any) -> list[Table]:
         hashes = {name: "number" for name in column_names(frames[0]) if name.startswith("\0")}
         schema, table = learn_schema(frames[0], given=hashes)
         return [table, *(schema.encode(each, by_name=False) for each in frames[1:])]
-    except (ValueError, TypeError, IndexError):
+    except ValueError, TypeError, IndexError:
         return []
 
 

@@ -90,6 +90,6 @@ def _named_codes(column: pd.Series) -> tuple[Array, list[str]]:
 
 def _level_name(value: Any) -> str:
     # One blank cell turns a column of whole numbers into floats; 1.0 is still the level 1.
-    if isinstance(value, float | np.floating) and value.is_integer():
+    if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return _MISSING_LEVEL if value is None or value != value else str(value)

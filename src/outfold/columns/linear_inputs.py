@@ -78,7 +78,7 @@ class LinearInputs:
         fixed = np.repeat([0, 1], [len(self.numbers), len(self.flagged)])
         return np.concatenate([fixed, seasons, levels])
 
-    def only(self, kept: Array) -> "LinearInputs":
+    def only(self, kept: Array) -> LinearInputs:
         """With these positions of `numbers`, in order, and those that waves are made of."""
         kept = np.union1d(kept, self.waves).astype(int)
         per_number = ("numbers", "lowest", "highest", "centres", "scales")

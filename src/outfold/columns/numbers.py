@@ -209,7 +209,7 @@ def _in_one_unit(
     names, codes = list(map(singular, encoded.dictionary.to_pylist())), encoded.indices.to_numpy()
     rows: Counter[str] = Counter()
     for name, count in zip(names, np.bincount(codes, cells.counts * is_read), strict=True):
-        rows[name] += count * bool(name)
+        rows[name] += int(count) * bool(name)
     unit = next((name for name, count in rows.most_common(1) if count), "")
     is_rare = rows.total() < _LEAST_WITH_UNIT * cells.counts[is_read].sum()
     if known and unit and conversion(unit, known.unit):

@@ -54,7 +54,9 @@ class Originals:
         if self.container != "frame":
             matrix = frame.to_numpy(float)
             return sparse.csr_matrix(matrix) if self.container == "sparse" else matrix
-        columns = map(_as_dtype, (each for _, each in frame.items()), self.dtypes, self.kinds)
+        columns = map(
+            _as_dtype, (each for _, each in frame.items()), self.dtypes, self.kinds, strict=True
+        )
         return pd.concat(list(columns), axis=1).set_axis(self.names, axis=1)
 
 
@@ -80,7 +82,7 @@ class CheckRows:
         if originals.container == "array":
             return cls(originals, [])
         columns = (each for _, each in as_frame(X).items())
-        cells = list(map(_typical, columns, originals.kinds, shares))
+        cells = list(map(_typical, columns, originals.kinds, shares, strict=True))
         for at in unused:
             cells[at], originals.kinds[at], originals.dtypes[at] = [None] * len(shares[at]), "", "O"
         return cls(originals, cells)

@@ -71,7 +71,7 @@ class Parser:
         }
         orders = {each.day_first for each in parsed if isinstance(each, Dates)}
         self._orders |= {order for order in orders if order is not None}
-        return list(map(self._settle, columns, parsed))
+        return list(map(self._settle, columns, parsed, strict=True))
 
     def _settle(self, cells: Cells, found: Numbers | Dates | pd.Series | Doubt) -> pd.Series:
         try:

@@ -49,10 +49,10 @@ class Roles:
         return self.read(role, frame, table_name) if values is None else values
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> "Roles":
+    def of(cls, parameters: Mapping[str, Any]) -> Roles:
         return cls(**{each.name: parameters[each.name] for each in fields(cls)})
 
-    def present_in(self, frame: Any) -> "Roles":
+    def present_in(self, frame: Any) -> Roles:
         names = dense_names(frame)
         return Roles(**{role: name for role, name in vars(self).items() if str(name) in names})
 

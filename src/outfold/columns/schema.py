@@ -129,7 +129,7 @@ class Schema:
                 [levels.code(cell, matcher) for cell in next(columns)]
                 for levels, matcher in self._matched_levels
             ]
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             return None
         matrix = np.array(codes, np.int32).reshape(-1, len(rows)).T
         texts = [pd.Series(cells, dtype=object) for cells in columns]
@@ -182,7 +182,7 @@ class Schema:
             pairs = zip(days, self.dates.values(), strict=True)
             parts = [kinds.date_parts(each)[:, kept] for each, kept in pairs]
             numbers = np.concatenate([numbers, *parts], axis=1, dtype=numbers.dtype)
-        blocks = list(map(Terms.encode, self.texts.values(), texts))
+        blocks = list(map(Terms.encode, self.texts.values(), texts, strict=True))
         return numbers, codes, sparse.hstack(blocks, format="csr") if blocks else None
 
     @cached_property

@@ -105,13 +105,13 @@ class Table:
         is_number = position < n_numbers
         return self.numbers[:, position] if is_number else self.codes[:, position - n_numbers]
 
-    def take(self, rows: Array | slice) -> "Table":
+    def take(self, rows: Array | slice) -> Table:
         block = None if self.sparse is None else self.sparse[rows]
         raw = None if self.raw is None else _safe_indexing(self.raw, rows)
         precise = None if self.precise is None else self.precise[rows]
         return Table(self.numbers[rows], self.codes[rows], block, self.profile, raw, precise)
 
-    def followed_by(self, other: "Table") -> "Table":
+    def followed_by(self, other: Table) -> Table:
         block = None if self.sparse is None else sparse.vstack([self.sparse, other.sparse], "csr")
         raw = None if self.raw is None else stack_rows(self.raw, other.raw)
         numbers, codes = (

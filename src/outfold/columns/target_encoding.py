@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _SHIFT = np.uint64(29)
 
 
-Crosses: TypeAlias = tuple[tuple[int, ...], ...]
+type Crosses = tuple[tuple[int, ...], ...]
 
 
 def level_keys(table: Table, crosses: Crosses) -> Array:
@@ -78,7 +77,7 @@ def encode_all(encodings: list[TargetEncoding], table: Table) -> list[Array]:
     if not encodings:
         return []
     keys = level_keys(table, tuple(tuple(each.columns) for each in encodings))
-    return list(map(TargetEncoding.look_up, encodings, keys))
+    return list(map(TargetEncoding.look_up, encodings, keys, strict=True))
 
 
 class TargetEncoder:

@@ -1,14 +1,13 @@
 """Combiners whose weights are given, not learnt."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
 from outfold.combiners.pool import Combiner, Pool
 from outfold.oof import OutOfFold
 
-Weights: TypeAlias = Mapping[str, float] | Sequence[float] | None
+type Weights = Mapping[str, float] | Sequence[float] | None
 
 
 class Average(Combiner):

@@ -1,7 +1,6 @@
 """Non-negative weights, shrunk toward equal."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import nnls
@@ -15,7 +14,7 @@ from outfold.oof import OutOfFold
 from outfold.target import Target
 
 # At given weights: a negative log-likelihood, and a function for its gradient and Hessian.
-_Likelihood: TypeAlias = Callable[[Array], tuple[float, Callable[[], tuple[Array, Array]]]]
+type _Likelihood = Callable[[Array], tuple[float, Callable[[], tuple[Array, Array]]]]
 
 _MOST_NEWTON_STEPS = 30
 _TOLERANCE = 1e-4

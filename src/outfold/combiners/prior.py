@@ -31,10 +31,10 @@ class Prior:
     on_sum: float = 0.0
 
     @classmethod
-    def toward_equal(cls, count: int, shrinkage: float = USUAL_SHRINKAGE) -> "Prior":
+    def toward_equal(cls, count: int, shrinkage: float = USUAL_SHRINKAGE) -> Prior:
         return cls(np.full(count, 1 / count), shrinkage)
 
-    def times(self, factor: float) -> "Prior":
+    def times(self, factor: float) -> Prior:
         return Prior(self.centre, factor * self.shrinkage, factor * self.on_sum)
 
     def penalty(self, weights: Array) -> float:

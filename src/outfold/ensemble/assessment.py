@@ -255,7 +255,7 @@ def report_of(
     notes: list[str],
     path: str | PathLike[str] | None,
     full_importance: bool = False,
-) -> "Report":
+) -> Report:
     from outfold.report.page import render
 
     frontier = pd.DataFrame(timed) if (timed := assessment.timings[1]) else None

@@ -2,7 +2,7 @@
 
 import enum
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from outfold.oof import Bag, OutOfFold
 from outfold.states import State
 from outfold.target import Target
 
-Board: TypeAlias = dict[str, list[Any]]  # a small table, by column
+type Board = dict[str, list[Any]]  # a small table, by column
 
 _MOST_CELLS_TO_PROBE = 1_000_000
 _PROBED_ROWS = 200, 1000

@@ -43,7 +43,7 @@ class Combining:
     fixed: Combiner | None = None  # gives the weights of a recipe
 
     @classmethod
-    def of(cls, candidates: Candidates, choice: CombinerChoice) -> "Combining":
+    def of(cls, candidates: Candidates, choice: CombinerChoice) -> Combining:
         is_default = choice.final_estimator is None
         return cls(candidates, choice, candidates.contenders if is_default else candidates.table)
 
@@ -181,7 +181,7 @@ class Stack:
         rows = self.single_rows()
         return latency.median_ms(self.predictor.predict, rows * 2) if rows else np.nan
 
-    def loaded(self) -> "Stack":
+    def loaded(self) -> Stack:
         """With its models fetched, so that it outlives any store or cluster that held them."""
         for name in self.combination.members:
             self.predictor.members.bags[name].loaded()

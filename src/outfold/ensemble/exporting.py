@@ -65,7 +65,7 @@ def export(
             )
     Path(folder).mkdir(parents=True, exist_ok=True)
     paths = list(map(path_of, frames))
-    written = map(write_table, ([each] for each in frames.values()), paths)
+    written = map(write_table, ([each] for each in frames.values()), paths, strict=True)
     if escaped := list(dict.fromkeys(chain.from_iterable(written))):
         warn(f"{describe_escapes(escaped)}. Parquet needs none.")
     return paths

@@ -55,7 +55,7 @@ class Members(Protocol):
     def rows_seen(self, encoded: Any) -> int | None:
         """How many were training rows, with a warning if any. None if that is not known."""
 
-    def expected(self, classes: list[Any] | None) -> "Expected":
+    def expected(self, classes: list[Any] | None) -> Expected:
         """What the reader needs to read a later file as the training file was read."""
 
     def from_file(self, frame: pd.DataFrame) -> Any:
@@ -139,7 +139,7 @@ class Predictor:
             return blended
         return combination.bounded(self.correction.apply(blended, outputs, encoded))
 
-    def expected(self) -> "Expected":
+    def expected(self) -> Expected:
         classes = self.decision.classes
         return self.members.expected(None if classes is None else classes.tolist())
 

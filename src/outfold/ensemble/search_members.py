@@ -127,7 +127,7 @@ class SearchMembers:
             warn(self.fingerprints.describe(seen, len(encoded)))
         return seen
 
-    def expected(self, classes: list[Any] | None) -> "Expected":
+    def expected(self, classes: list[Any] | None) -> Expected:
         from outfold.files.like_training import Expected
 
         schema, kinds = self.schema, self.schema.kinds()

@@ -119,7 +119,7 @@ class UserMembers:
     def rows_seen(self, encoded: Any) -> None:
         """It keeps no hashes of its rows."""
 
-    def expected(self, classes: list[Any] | None) -> "Expected":
+    def expected(self, classes: list[Any] | None) -> Expected:
         from outfold.files.like_training import Expected
 
         if (originals := self.originals) is None:

@@ -174,7 +174,7 @@ class Ensemble(BaseEstimator):
 
     def report(
         self, path: str | PathLike[str] | None = None, *, full_importance: bool = False
-    ) -> "Report":
+    ) -> Report:
         """One offline HTML page, written to any `path`. A notebook shows the result inline.
 
         It has a quick measure of the columns' importance, unless you ask for the full one.

@@ -1,12 +1,12 @@
 """The `estimators` parameter: named members, in one layer or several."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
-Layer: TypeAlias = list[tuple[str, Any]]
+type Layer = list[tuple[str, Any]]
 
 
 def _is_pair(item: Any) -> bool:

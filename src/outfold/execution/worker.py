@@ -74,7 +74,7 @@ class Worker:
                     self._restart()
                     raise MemoryError(f"it used more than its {task.most_megabytes:g} MB")
             return future.result()
-        except (_DataMissing, psutil.NoSuchProcess):
+        except _DataMissing, psutil.NoSuchProcess:
             # A fresh process, because loky measures growth from the end of the first call.
             self._restart()
             return self.perform(task, cancelled)

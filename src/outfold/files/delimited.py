@@ -61,7 +61,7 @@ class Delimited:
         self._short_rows: list[int] = []
         self._comments: list[str] = []
 
-    def tables(self) -> Generator[pa.Table, None, None]:
+    def tables(self) -> Generator[pa.Table]:
         stream, batches = _Stream(self._content()), iter(())
         try:
             batches = self._open(stream)

@@ -53,7 +53,7 @@ class Checkpoints:
             improved = total - by_block <= self._lowest_elsewhere
             self._lowest_elsewhere[improved] = (total - by_block)[improved]
             np.copyto(self.predictions, predictions, where=improved[self._blocks, None])
-            is_best = total < self._lowest
+            is_best = bool(total < self._lowest)
             self._negligible = self._negligible or _NEGLIGIBLE * total
             if total < self._milestone * (1 - _LEAST_GAIN) - self._negligible:
                 self._milestone, self._milestone_at = total, position

@@ -95,6 +95,6 @@ class Experience:
 
 @dataclass(frozen=True)
 class Sized:
-    learner: "BuiltIn"
+    learner: BuiltIn
     seconds: float
     completeness: float  # 1 if nothing was cut; falls as the cuts start to cost accuracy

@@ -4,7 +4,7 @@ Stopping on the held-out rows would flatter the out-of-fold predictions.
 """
 
 import inspect
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -14,7 +14,7 @@ from outfold.folds import Fold, deal_rows
 from outfold.learners.inspection import last_step
 from outfold.target import Target
 
-Rows: TypeAlias = tuple[Any, Array, dict[str, Any]]  # features, labels and fit parameters
+type Rows = tuple[Any, Array, dict[str, Any]]  # features, labels and fit parameters
 
 _ONE_ROW_IN = 10
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")

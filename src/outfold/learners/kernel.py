@@ -56,8 +56,8 @@ class Cell:
 class Cut:
     direction: Array
     threshold: float
-    below: "Cut | Cell"
-    above: "Cut | Cell"
+    below: Cut | Cell
+    above: Cut | Cell
 
     def predict(self, points: Array) -> Array:
         is_above = points.astype(float) @ self.direction > self.threshold

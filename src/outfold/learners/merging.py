@@ -53,7 +53,7 @@ def _are_equal(one: Any, other: Any) -> bool:
     if is_dataclass(one):
         return all(_are_equal(getattr(one, f.name), getattr(other, f.name)) for f in fields(one))
     if isinstance(one, list):
-        return len(one) == len(other) and all(map(_are_equal, one, other))
+        return len(one) == len(other) and all(map(_are_equal, one, other, strict=False))
     return bool(np.array_equal(one, other))
 
 

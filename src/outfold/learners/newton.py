@@ -158,7 +158,7 @@ class _Solver:
 
     def _transposed_times(self, values: Array) -> Array:
         sums: Array = (values.T @ self._dense).T
-        return sums if self._sparse is None else np.vstack([sums, self._transposed @ values])
+        return sums if self._transposed is None else np.vstack([sums, self._transposed @ values])
 
     def _measure(self, curvature: Array) -> None:
         """The Hessian of the dense inputs, and its diagonal for the sparse ones."""

@@ -48,7 +48,7 @@ class RidgeModel:
     @classmethod
     def of(
         cls, inputs: LinearInputs, coefficients: Array, intercept: Array, link: Link
-    ) -> "RidgeModel":
+    ) -> RidgeModel:
         """From the coefficients of all inputs, in order."""
         n_inputs, n_levels = len(inputs.groups()), inputs.n_levels.sum()
         dense, levels, rest = np.split(coefficients, [n_inputs - n_levels, n_inputs])

@@ -148,7 +148,9 @@ def _groves(trees: Trees, tests: Array) -> list[list[_Grove]]:
 
 def _runs(ordered: Array) -> list[tuple[int, slice]]:
     values, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
-    return list(zip(values.tolist(), map(slice, starts, starts + counts), strict=True))
+    return list(
+        zip(values.tolist(), map(slice, starts, starts + counts, strict=False), strict=True)
+    )
 
 
 def _packed(flags: Array) -> Array:

@@ -56,16 +56,16 @@ class Plot:
     marks: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
-    def spanning(cls, x_label: str, xs: Any, y_label: str, ys: Any) -> "Plot":
+    def spanning(cls, x_label: str, xs: Any, y_label: str, ys: Any) -> Plot:
         return cls(_axis(x_label, xs, _LEFT, _RIGHT), _axis(y_label, ys, _BOTTOM, _TOP))
 
-    def add(self, kind: str, xs: Any, ys: Any, *, style: str = "s0", label: str = "") -> "Plot":
+    def add(self, kind: str, xs: Any, ys: Any, *, style: str = "s0", label: str = "") -> Plot:
         """`kind` is "line", "dots", "path" (both), or "area"."""
         points = np.column_stack([self.x.at(xs), self.y.at(ys)])
         points = points[np.isfinite(points).all(axis=1)].tolist()
         self.marks.append({"kind": kind, "points": points, "style": style, "label": label})
         return self
 
-    def diagonal(self, label: str) -> "Plot":
+    def diagonal(self, label: str) -> Plot:
         ends: Sequence[float] = max(self.x.low, self.y.low), min(self.x.high, self.y.high)
         return self.add("line", ends, ends, style="guide", label=label)

@@ -185,7 +185,7 @@ def _chosen(family: Family, key: str, value: Any) -> Any:
     try:
         dimension = family.space[key]
         return getattr(dimension, "choices", dimension)[value["choice"]]
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise ValueError(
             f"The recipe picks {key!r} from the space of {family.name!r}. Pass the same space."
         ) from None

@@ -47,7 +47,7 @@ class Arm:
     n_earlier: int = 0  # the last number that an earlier search gave a trial
 
     @cached_property
-    def study(self) -> "Study":
+    def study(self) -> Study:
         from outfold.search.studies import Study
 
         learner, seed = self.family.learner, zlib.crc32(f"{self.seed} {self.family.name}".encode())

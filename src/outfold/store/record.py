@@ -43,7 +43,7 @@ class Record:
                 record: Self = PlainReader(archive.arrays, [STORED_RECORD]).read(archive.state)
         except NewerFormatError:
             raise
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         return record
 

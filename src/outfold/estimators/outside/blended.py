@@ -92,6 +92,6 @@ class Blended:
         """Each candidate's score on the rows that all have, best first, and its weight."""
         return pd.DataFrame(self.assessment_.board).set_index("name")
 
-    def report(self, path: str | PathLike[str] | None = None) -> "Report":
+    def report(self, path: str | PathLike[str] | None = None) -> Report:
         """One offline HTML page, written to any `path`."""
         return report_of(self.assessment_, self.leaderboard(), self.warnings_, path)
