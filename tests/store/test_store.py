@@ -1,6 +1,7 @@
 import errno
 import functools
 import json
+import logging
 import os
 import random
 import signal
@@ -35,11 +36,12 @@ from outfold.execution import local, tasks
 from outfold.store.fingerprint import Fingerprint
 
 FITS = []
+logging.getLogger("fits").addFilter(lambda record: FITS.append(record.msg))
 
 
 class Counted(Ridge):
     def fit(self, X, y, sample_weight=None):
-        FITS.append(self.alpha)
+        logging.getLogger("fits").warning(self.alpha)
         return super().fit(X, y, sample_weight)
 
 
@@ -139,12 +141,11 @@ NOTEBOOK = """
 
 
 @pytest.mark.parametrize("edit", ["1}", "2,", "3", "4,", "5", None])
-def test_an_edit_to_a_notebooks_class_misses_but_its_counters_do_not(store, edit):
+def test_a_notebook_that_is_run_again_finds_its_fits_unless_it_was_edited(store, edit):
     def run(code):
         cell = {"__name__": "__main__"}
         exec(textwrap.dedent(code), cell)
-        for _ in range(2):
-            StackRegressor([("mine", cell["Mine"]())], cv=2, store=store).fit(*values())
+        StackRegressor([("mine", cell["Mine"]())], cv=2, store=store).fit(*values())
         return cell["LOG"]["fits"], cell["Mine"].calls
 
     assert run(NOTEBOOK) == (2, 2)
@@ -350,7 +351,27 @@ def test_a_value_counts_however_the_code_reaches_it(line, monkeypatch):
         exec(f"@cache\ndef cached(): return SIZE\ndef fit(self):\n    {line}", cell)
         return Fingerprint(cell["fit"]).digest
 
-    assert digest(1, []) == digest(1, [5]) != digest(2, [])
+    assert digest(1, []) == digest(1, []) != digest(2, [])
+
+
+@pytest.mark.parametrize("line", ["import first", "from first import SIZE", "from own import sub"])
+def test_a_module_counts_before_it_is_imported(line, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "own").mkdir()
+    for name in ("first.py", "own/sub.py"):
+        (tmp_path / name).write_text("from second import SIZE")
+    (tmp_path / "own/__init__.py").touch()
+
+    def digest(size):
+        (tmp_path / "second.py").write_text(f"SIZE = {size}")
+        sys.modules.pop("own", None)
+        cell = {"__name__": "__main__"}
+        exec(f"def fit():\n    {line}", cell)
+        return Fingerprint(cell["fit"]).digest
+
+    assert digest(1) == digest(1) != digest(22)
+    assert "second" not in sys.modules
 
 
 def test_pruning_leaves_the_users_own_files_and_runs_on_other_folds_apart(store):

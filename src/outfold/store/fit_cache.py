@@ -19,7 +19,7 @@ from outfold.files.atomic import replacing
 from outfold.folds import Fold
 from outfold.learners import inspection
 from outfold.learners.builtin import BuiltIn
-from outfold.learners.contract import Dataset, Deferred, FoldFit, Model, loaded
+from outfold.learners.contract import Dataset, Deferred, FoldFit, Learner, Model, loaded
 from outfold.notices import warn
 from outfold.store.fingerprint import Fingerprint
 from outfold.store.folder import Store
@@ -32,12 +32,20 @@ class FitCache:
     def __init__(self, store: Store, data: Dataset, folds: list[Fold]) -> None:
         self._data, self._plan = data, Fingerprint(folds).digest
         self._folder = store.folder / Fingerprint((data, core_versions())).digest
+        self._learners: dict[int, tuple[Learner, Fingerprint]] = {}
         self._has_warned = False
+
+    def _fingerprint(self, learner: Learner) -> Fingerprint:
+        """As it was before its first fit, which may change values that its code names."""
+        if id(learner) not in self._learners:
+            self._learners[id(learner)] = learner, Fingerprint(learner)
+        return self._learners[id(learner)][1]
 
     def _place(self, task: Task) -> Path:
         # A fit that may have been cut short by a clock must not stand for one that had none.
         is_timed = isinstance(task.learner, BuiltIn) and math.isfinite(task.seconds)
-        key = task.learner, extras_version(task.learner), digest_of(task.fold), is_timed
+        learner = self._fingerprint(task.learner).digest
+        key = learner, extras_version(task.learner), digest_of(task.fold), is_timed
         return self._folder / f"{Fingerprint(key).digest}{RECORD_SUFFIX}"
 
     def recall(self, task: Task) -> Outcome | None:
@@ -61,7 +69,7 @@ class FitCache:
         with contextlib.suppress(Exception):  # it is a cache, so any fault means fitting it again
             content = record.model_path(self._folder).read_bytes()
             if hashlib.sha256(content).hexdigest() == record.model:
-                return _loads(content, Fingerprint(task.learner).own)
+                return _loads(content, self._fingerprint(task.learner).own)
         outcome = fit_again(task, self._data)
         self.keep(outcome, record.note)
         assert isinstance(outcome.result, FoldFit)
@@ -82,7 +90,7 @@ class FitCache:
     def _write(self, outcome: Outcome, note: dict[str, Any] | None) -> None:
         task, fit, target = outcome.task, outcome.result, self._data.target
         assert isinstance(fit, FoldFit)
-        learner = Fingerprint(task.learner)
+        learner = self._fingerprint(task.learner)
         content = _dumps(loaded(fit.model), learner.own)
         settings = note["settings"] if note else learner.digest
         record = Record(

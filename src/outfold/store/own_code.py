@@ -1,20 +1,20 @@
-"""What decides how a user's own class or function behaves."""
+"""What decides how a user's own class or function behaves.
+
+Everything that the code names counts, whatever it does with it. That takes in too much, such as
+a counter, but the cost is only that a fit is made again.
+"""
 
 import contextlib
-import dis
 import importlib.metadata
+import importlib.util
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache, cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-_STORES = {"STORE_GLOBAL", "STORE_ATTR", "STORE_DEREF", "STORE_SUBSCR"}
-_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "IMPORT_FROM"}
-_NAMING = _ATTRIBUTES | {"LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "STORE_DEREF"}
 _DEEPEST_MODULE = 4
-_MUTATORS = {"append", "extend", "add", "update", "setdefault", "put", "write"}
 
 
 def package_version(module: str | None) -> str | None:
@@ -24,12 +24,16 @@ def package_version(module: str | None) -> str | None:
         return ""
     loaded = sys.modules.get(package)
     place = getattr(loaded, "__file__", None) or next(iter(getattr(loaded, "__path__", ())), "")
-    is_installed = package == "outfold" or {"site-packages", "dist-packages"} & {*Path(place).parts}
-    if not is_installed or package == "__main__":
+    if package == "__main__" or not _is_installed(package, place):
         return None
     if version := getattr(loaded, "__version__", None):
         return str(version)
     return " ".join(map(importlib.metadata.version, _distributions().get(package, ())))
+
+
+def _is_installed(package: str, place: str) -> bool:
+    folders = {*Path(place).parts}
+    return package == "outfold" or not folders.isdisjoint({"site-packages", "dist-packages"})
 
 
 @cache
@@ -38,37 +42,48 @@ def _distributions() -> Mapping[str, list[str]]:
 
 
 def behaviour(code: Any) -> list[Any]:
-    """Its code and the values that this reads. One that it only writes to is just a log."""
+    """Its code, and the values and modules that this names."""
     if isinstance(code, FunctionType):
-        steps = list(_instructions(code.__code__))
-        read = {each.argval for each in steps if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-        values = {name: code.__globals__[name] for name in sorted(read & code.__globals__.keys())}
-        values |= closed_over(code) | _imported(steps, code.__globals__.get("__package__"))
-        variables, attributes = _only_written([code])
-        names = {each.argval for each in steps if each.opname in _ATTRIBUTES} - attributes
-        values = {k: _in_use(v, names) for k, v in values.items() if k not in variables}
-        return [code.__code__, code.__defaults__, code.__kwdefaults__, values]
-    own = [each for each in code.__mro__ if package_version(each.__module__) is None]
-    methods = [each for base in own for v in vars(base).values() for each in _functions(v)]
-    written = _only_written(methods)[1]
+        names, scope = _names(code.__code__), code.__globals__
+        values = {name: scope[name] for name in sorted(names & scope.keys())} | closed_over(code)
+        modules = _own_modules(names - values.keys(), scope.get("__package__"), {})
+        named = [{k: _in_use(v, names) for k, v in each.items()} for each in (values, modules)]
+        return [code.__code__, code.__defaults__, code.__kwdefaults__, named]
     values = {
         name: _functions(value) or value
         for name, value in sorted(vars(code).items())
-        if _functions(value) or not (name in written or name.startswith(("__", "_abc_")))
+        if name != "__annotate_func__"
+        and (_functions(value) or not name.startswith(("__", "_abc_")))
     }
     return [code.__bases__, values]
 
 
-def _imported(steps: list[dis.Instruction], package: str | None) -> dict[str, ModuleType]:
-    """The modules that a function imports for itself."""
-    modules = {}
-    for at, step in enumerate(steps):
-        if step.opname == "IMPORT_NAME":
-            level, names = (each.argval for each in steps[at - 2 : at])
-            with contextlib.suppress(Exception):  # the function may expect that
-                scope = {"__package__": package}
-                modules[f"import {at}"] = __import__(step.argval, scope, None, names, level)
-    return modules
+def _names(code: CodeType) -> set[str]:
+    inner = [_names(each) for each in code.co_consts if isinstance(each, CodeType)]
+    return set(code.co_names).union(*inner)
+
+
+def _own_modules(names: set[str], package: str | None, found: dict[str, Any]) -> dict[str, Any]:
+    """The user's modules that code with these names could import for itself.
+
+    One that is not loaded counts by its code, as importing it would run it.
+    """
+    within = {f"{package}.{name}" for name in names} if package else set()
+    for name in sorted(names | within):
+        top = name.partition(".")[0]
+        if name in found or top in sys.stdlib_module_names:
+            continue
+        if name in sys.modules:
+            if package_version(name) is None:
+                found[name] = sys.modules[name]
+            continue
+        with contextlib.suppress(Exception):  # most names are not those of modules
+            spec: Any = importlib.util.find_spec(name)
+            if spec and not _is_installed(top, spec.origin or ""):
+                found[name] = code = spec.loader.get_code(name) if spec.origin else None
+                inner = _names(code) if code else set()
+                _own_modules(inner | names if spec.parent == name else inner, spec.parent, found)
+    return found
 
 
 def _in_use(value: Any, names: set[str], depth: int = 0) -> Any:
@@ -95,41 +110,3 @@ def _functions(attribute: Any) -> list[FunctionType]:
     elif isinstance(attribute, cached_property):
         attribute = attribute.func
     return [attribute] if isinstance(attribute, FunctionType) else []
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _instructions(inner)
-
-
-def _only_written(functions: list[FunctionType]) -> tuple[set[str], set[str]]:
-    """The variables and the attributes that these write to or change, and never use otherwise."""
-    uses = {use for function in functions for use in _uses(function)}
-    variables, attributes = set[str](), set[str]()
-    for name, is_attribute, _ in uses:
-        if (name, is_attribute, False) not in uses:
-            (attributes if is_attribute else variables).add(name)
-    return variables, attributes
-
-
-def _uses(function: FunctionType) -> Iterator[tuple[str, bool, bool]]:
-    """Each name, whether it is an attribute, and whether it is written to or changed in place."""
-
-    def start(step: dis.Instruction) -> Any:
-        return step.positions and (step.positions.lineno, step.positions.col_offset)
-
-    steps = list(_instructions(function.__code__))
-    named = [each for each in steps if each.opname in _NAMING]
-    writes = {start(each) for each in steps if each.opname in _STORES}
-    writes |= {start(each) for each in named if each.argval in _MUTATORS}
-    for step, after in zip(named, [*named[1:], None], strict=False):
-        # In ``config.calls.append(x)`` it is `calls` that changes, and `config` is still read.
-        is_passed = (
-            after is not None
-            and start(after) == start(step)
-            and after.opname in _ATTRIBUTES
-            and after.argval not in (*_MUTATORS, step.argval)
-        )
-        yield step.argval, step.opname in _ATTRIBUTES, start(step) in writes and not is_passed
