@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import classes, values
+from scipy import sparse
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
@@ -51,12 +53,12 @@ def test_an_ordinary_easy_table_gets_no_warning(dataset):
     assert fit_quietly(AutoStackClassifier(**QUICK), X, y).warnings_ == []
 
 
-def test_identifiers_are_ignored_but_a_count_of_years_is_not():
+def test_identifiers_are_ignored_but_a_count_of_years_or_a_shuffled_dose_is_not():
     X, y = table()
     random = np.random.default_rng(0)
     codes = random.choice(10**6, (2, 400), replace=False)
-    X = X.assign(n=random.permutation(600)[:400], customerID=codes[0], price=codes[1])
-    X["year"] = 1600 + random.permutation(400)
+    X = X.assign(n=np.sort(random.permutation(600)[:400]), customerID=codes[0], price=codes[1])
+    X = X.assign(year=1600 + np.arange(400), dose=random.permutation(400))
     with pytest.warns(UserWarning, match="Ignored 'n', whose values only count"):
         kinds = AutoStackRegressor(**QUICK).fit(X, y).column_kinds_
     assert [name for name in kinds if kinds[name] == "ignored"] == ["n", "customerID"]
@@ -67,12 +69,56 @@ def test_identifiers_are_ignored_but_a_count_of_years_is_not():
 def test_rows_in_time_order_are_noticed_only_when_the_folds_are_shuffled():
     X, y = table()
     dated = X.assign(day=pd.date_range("2020-01-01", periods=100).repeat(4))
-    with pytest.warns(UserWarning, match="in order of 'day', but the folds are shuffled"):
-        AutoStackRegressor(**QUICK).fit(dated, y)
+    assert not fit_quietly(AutoStackRegressor(**QUICK), dated, y).estimate_.scope
     with pytest.warns(UserWarning, match="Neighbouring rows have like targets"):
         AutoStackRegressor(**QUICK).fit(X, y + 2 * np.sin(np.arange(400) / 20))
     fit_quietly(AutoStackRegressor(**QUICK, time_column="day"), dated, y)
     fit_quietly(AutoStackRegressor(**QUICK), X.iloc[np.argsort(y)], np.sort(y))
+
+
+def walk(n_rows=600):
+    X, _ = table(n_rows)
+    level = np.random.default_rng(1).normal(size=n_rows).cumsum()
+    return X.assign(day=pd.date_range("2020-01-01", periods=n_rows)), level
+
+
+@pytest.mark.parametrize("layout", ["forward", "backward", "panel", "years"])
+def test_a_series_sorted_by_date_is_validated_in_time_order(layout):
+    X, y = walk()
+    if layout == "backward":
+        X, y = X[::-1], y[::-1]
+    elif layout == "panel":  # neighbours are different shops, so only periods are alike
+        X["day"], y = X["day"][:300].repeat(2).array, y + 8 * (-1) ** np.arange(600)
+    elif layout == "years":
+        X["day"] = 1400 + np.arange(600)
+    with pytest.warns(UserWarning, match="validated in time order|Nothing clearly|given away"):
+        model = AutoStackRegressor(**QUICK).fit(X, y)
+    days = X["day"].to_numpy()
+    assert all(days[train].max() < days[held_out].min() for train, held_out in model.folds_)
+    assert str(model.estimate_).endswith("for rows that are later in 'day'")
+
+
+@pytest.mark.filterwarnings("ignore:.*(given away|Nothing clearly)")
+@pytest.mark.parametrize("cv", ["auto", "shuffle", 4])
+def test_the_estimate_of_shuffled_dates_is_said_to_be_for_the_same_period(cv):
+    X, y = walk()
+    rows = np.random.default_rng(0).permutation(600) if cv == "auto" else np.arange(600)
+    model = AutoStackRegressor(**QUICK, cv=cv).fit(X.iloc[rows], y[rows])
+    assert sum(len(held_out) for _, held_out in model.folds_) == 600
+    assert "same period of 'day'" in str(model.estimate_)
+    assert "same period" in model.report().html
+
+
+@pytest.mark.parametrize("width", [20, 5000])
+@pytest.mark.parametrize("kind", ["stack", "automatic"])
+def test_copies_in_sparse_input_stay_in_one_fold(kind, width):
+    random = np.random.default_rng(0)
+    X = sparse.random(150, width, density=12 / width, format="csr", rng=random)
+    rows, y = np.arange(600) % 150, random.normal(size=150)
+    tree = StackRegressor([("tree", DecisionTreeRegressor())])
+    with pytest.warns(UserWarning, match="450 of 600 rows are copies|Nothing clearly"):
+        model = (tree if kind == "stack" else AutoStackRegressor(**QUICK)).fit(X[rows], y[rows])
+    assert not any(np.isin(rows[held_out], rows[train]).any() for train, held_out in model.folds_)
 
 
 @pytest.mark.parametrize("cv", ["auto", 3])
@@ -99,7 +145,8 @@ def test_a_table_with_few_possible_rows_is_not_duplicated(n_columns):
 
 def test_evaluate_says_when_rows_were_used_in_training():
     X, y = table()
-    model = AutoStackRegressor(**QUICK).fit(X[:200], y[:200], validation=(X[200:300], y[200:300]))
+    model = AutoStackRegressor(**QUICK, keep_rows=True)
+    model.fit(X[:200], y[:200], validation=(X[200:300], y[200:300]))
     with pytest.warns(UserWarning, match="120 of these 220 rows were used in training"):
         model.evaluate(X[180:], y[180:])
 
@@ -148,8 +195,16 @@ def test_validation_rows_that_were_trained_on_are_not_scored():
 def test_a_frozen_member_on_its_own_training_rows_is_named():
     X, y = values()
     members = [("tree", FrozenEstimator(DecisionTreeRegressor().fit(X, y)))]
-    with pytest.warns(UserWarning, match="errors of 'tree' are suspiciously small"):
+    with pytest.raises(ValueError, match=r"'tree' looks in-fold.*trusted"):
         BlendRegressor(members).fit(X, y)
+    assert fit_quietly(BlendRegressor(members, trusted=["tree"]), X, y).estimate_.value < 1e-6
+
+
+def test_a_frozen_forest_that_only_leans_toward_its_labels_is_refused():
+    X, y = load_diabetes(return_X_y=True)
+    forest = FrozenEstimator(RandomForestRegressor(30, random_state=0).fit(X, y))
+    with pytest.raises(ValueError, match="'forest' looks in-fold"):
+        BlendRegressor([("forest", forest), ("ridge", Ridge(0.1))], random_state=0).fit(X, y)
 
 
 def test_a_meta_learner_that_memorises_gives_noise_no_importance():

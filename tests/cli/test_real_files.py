@@ -61,6 +61,7 @@ CASES = {
 def test_a_real_file_fits_and_predicts(outfold, shared, name):
     (target, n_rows, classes, kinds), path = CASES[name], shared / "raw" / name
     command = ["fit", path, "--target", target, "--max-models", 1, "--out", "model", "--json"]
+    command += ["--shuffle"]  # one linear model need not beat a constant on later rows
     command += ["--day-first"] * (name == "financial_sample.csv")
 
     code, out, messages = outfold(*command)

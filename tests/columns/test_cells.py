@@ -263,7 +263,10 @@ def test_a_target_of_decimals_is_numbers():
 
 def test_an_unseen_level_is_noted_however_short_the_file(read):
     read("x\namber\nRED\n", like=fitted_on(["red", "green"], [0, 1], 10))
-    assert read.notes == "In 'x', 1 cell is a level that training never had, such as 'amber'."
+    assert (
+        read.notes
+        == "In 'x', 1 cell is a level that training never had, or too seldom, such as 'amber'."
+    )
 
 
 def test_warnings_can_be_filtered_and_point_at_the_users_line(tmp_path):

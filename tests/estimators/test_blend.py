@@ -94,7 +94,9 @@ def test_catboost_keeps_its_own_order_of_classes_and_its_categories(is_frozen, m
     )
     members = [("trees", FrozenEstimator(member.fit(X, y)) if is_frozen else member)]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        blend = BlendClassifier(members, Vote(), stack_method=method, n_jobs=1).fit(X, y)
+        blend = BlendClassifier(
+            members, Vote(), stack_method=method, trusted=["trees"], n_jobs=1
+        ).fit(X, y)
     assert_array_equal(blend.predict(X), y)
 
 

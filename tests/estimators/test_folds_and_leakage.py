@@ -185,7 +185,7 @@ def test_a_level_per_row_gives_the_automatic_stack_no_skill():
     X, y = random_labels(1000)
     levels = [f"row {row}" for row in range(998)] + ["twice", "twice"]
 
-    model = AutoStackClassifier(None, max_models=4).fit(
+    model = AutoStackClassifier(None, max_models=4, keep_rows=True).fit(
         pd.DataFrame({"level": levels, "x": X[:, 0]}), y
     )
 

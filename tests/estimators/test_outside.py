@@ -107,7 +107,7 @@ def test_an_in_fold_file_is_flagged_and_test_predictions_settle_it():
     assert not blend_predictions(oof, y, test).warnings_
     oof["leaky"], test["leaky"] = 0.3 * oof["ridge"] + 0.7 * y, test["near"]
 
-    with pytest.warns(UserWarning, match="'leaky' looks in-fold: its errors"):
+    with pytest.raises(ValueError, match=r"'leaky' looks in-fold.*trusted=\['leaky'\]"):
         blend_predictions(oof, y)
     with pytest.warns(UserWarning, match="'leaky' looks in-fold.*left out"):
         blend = blend_predictions(oof, y, test)
@@ -123,6 +123,8 @@ def test_a_model_that_is_simply_better_is_cleared_by_its_test_predictions():
     oof = {name: cross_val_predict(model, X[:400], y[:400]) for name, model in models.items()}
     test = {name: model.fit(X[:400], y[:400]).predict(X[400:]) for name, model in models.items()}
     assert not blend_predictions(oof, y[:400], test).warnings_
+    with pytest.warns(UserWarning, match="'ridge' are far smaller.*an honest model's"):
+        assert blend_predictions(oof, y[:400]).weights_["ridge"] > 0.9
 
 
 def test_noise_is_not_blended_into_skill():

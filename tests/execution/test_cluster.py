@@ -163,6 +163,7 @@ def test_a_search_equals_a_local_one_and_fetches_only_its_members(client, expect
         "outfold" in str(each)
         for each in client.run(lambda dask_worker: list(dask_worker.plugins)).values()
     )
+    model.set_params(keep_rows=True)
     away = pickle.loads(pickle.dumps(model))  # it has no cluster, so it fits a lost model again
     assert_array_equal(*(each.extract(idle[0]).predict_proba(X) for each in (away, model)))
 

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from outfold.columns.schema import learn_schema
 from outfold.files.plain import PlainReader, PlainWriter
 from outfold.folds import Fold
+from outfold.keeping import Keep
 from outfold.learners.contract import Allowance, Dataset
 from outfold.learners.costs import Experience, Shape
 from outfold.learners.family import Needs
@@ -46,7 +47,7 @@ def test_it_learns_and_its_stored_model_gives_a_row_the_same_answer(name, data):
     assert type(model) in [each.kind for each in family.stored_types]
     has_an_array_by_row = f"[{N_TRAINING}," in state or f"[{N_TRAINING}]" in state
     assert family.keeps_of_rows or not (has_an_array_by_row or '"estimator"' in state)
-    is_refused = bool(family.objection(Needs(data.target, may_keep_rows=False)))
+    is_refused = bool(family.objection(Needs(data.target, keep=Keep.LEAST)))
     assert is_refused == bool(family.keeps_of_rows)
 
 

@@ -196,7 +196,7 @@ def test_a_file_says_what_data_it_holds_and_rows_can_be_left_out(fitted, path):
     fitted.save(path)
     held = " ".join(manifest_of(path)["training_data"])
     assert all(
-        word in held for word in ('every level: store, "code"', "landmarks", "hashes of 200")
+        word in held for word in ('rows have: store, "code"', "made-up points", "short hashes")
     )
 
     columns, y = shop(200)

@@ -1,5 +1,6 @@
 import errno
 import functools
+import importlib
 import json
 import logging
 import os
@@ -27,6 +28,7 @@ from outfold import (
     AutoStackRegressor,
     Average,
     BlendRegressor,
+    Custom,
     GreedySelection,
     NonNegative,
     StackRegressor,
@@ -407,3 +409,26 @@ def test_a_setting_that_the_code_also_writes_to_is_part_of_the_key(store, monkey
     monkeypatch.setitem(SETTINGS, "alpha", 1e4)
     expected = cross_val_predict(Ridge(1e4), X, y, cv=KFold(3))
     assert_allclose(model.fit(X, y).oof_predictions_["own"], expected)
+
+
+def test_a_raw_candidate_does_not_restart_the_search(store, built_in_fits):
+    (X, y), settings = values(), {"max_models": 2, "store": store, "n_jobs": 1}
+    AutoStackRegressor(None, **settings).fit(X, y)
+    built_in_fits.clear()
+    own = [("own", Custom(Ridge(), raw=True))]
+    model = AutoStackRegressor(None, extra_candidates=own, **settings).fit(X, y)
+    assert "own" in model.oof_predictions_
+    assert not [fit for fit in built_in_fits if not fit[0].foreign]
+
+
+def test_a_warm_worker_runs_a_module_as_it_is_after_a_reload(store, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    code = "from sklearn.linear_model import Ridge\nclass Own(Ridge):\n"
+    for answer in (1, 22):
+        line = f"    def predict(self, X): return X[:, 0] * 0 + {answer}"
+        (tmp_path / "reloaded.py").write_text(code + line)
+        importlib.invalidate_caches()
+        own = [("own", importlib.reload(importlib.import_module("reloaded")).Own())]
+        model = AutoStackRegressor(None, max_models=1, extra_candidates=own, store=store)
+        assert set(model.fit(*values()).oof_predictions_["own"]) == {answer}

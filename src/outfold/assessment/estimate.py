@@ -31,9 +31,11 @@ class Estimate:
     baseline: float
     beats_baseline: bool
     greater_is_better: bool
+    scope: str = ""  # the rows that it holds for, where those are not just any new ones
 
     def __str__(self) -> str:
-        return f"{self.metric} {self.value:.5g} (90% interval {self.low:.5g} to {self.high:.5g})"
+        interval = f"(90% interval {self.low:.5g} to {self.high:.5g})"
+        return f"{self.metric} {self.value:.5g} {interval} {self.scope}".rstrip()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +16,14 @@ from outfold.assessment.sampling import Sampling
 from outfold.columns.containers import column_of, stack_rows, with_column_from
 from outfold.columns.frames import as_frame
 from outfold.columns.kinds import infer_kind
+from outfold.keeping import FEWEST_TO_NAME
 from outfold.metrics.contract import Metric
 from outfold.target import Target
 
 MOST_ROWS = 1000
 _FEWEST_ROWS = 150
 _MOST_COLUMNS = 200
-_MOST_COLUMNS_IN_A_HURRY = 40
+_COLUMNS_IN_A_HURRY = 8, 40
 _CELLS_AT_ONCE = 2_000_000
 _N_DEPENDENCES = 4
 _N_POINTS = 8
@@ -59,29 +60,33 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Probe:
-    """Rows in random order, and a `predict` whose members have seen none of them."""
+    """Rows in random order, and a `predict` whose members have seen none of them.
+
+    It predicts from `inputs`, which are X itself or a quicker form of it.
+    """
 
     X: Any
+    columns: dict[str, int]  # positions by name
+    inputs: Any
+    places: Mapping[str, Any]  # of each column among the inputs
     target: Target
     predict: Callable[[Any], Array]
-    columns: dict[str, int]  # positions by name
     metric: Metric
 
     def explain(self, seconds: float = math.inf) -> Explanation:
         """With `seconds`, on fewer rows and columns if the members are slow."""
         self.predict(self._head(_FEWEST_ROWS))  # the first call may parse the models
         start = time.perf_counter()
-        usual = self.predict(self.X if math.isinf(seconds) else self._head(2 * _FEWEST_ROWS))
+        usual = self.predict(self.inputs if math.isinf(seconds) else self._head(2 * _FEWEST_ROWS))
         affordable = seconds / (time.perf_counter() - start) * len(usual)
-        names = self._promising(
-            usual, _MOST_COLUMNS if math.isinf(seconds) else _MOST_COLUMNS_IN_A_HURRY
-        )
+        few = np.clip(affordable / _FEWEST_ROWS, *_COLUMNS_IN_A_HURRY)
+        names = self._promising(usual, _MOST_COLUMNS if math.isinf(seconds) else int(few))
         n_rows = int(
             min(max(affordable / (len(names) + _N_POINTS), _FEWEST_ROWS), len(self.target))
         )
         X, target = self._head(n_rows), self.target.take(np.arange(n_rows))
         donors = np.roll(np.arange(n_rows), 1)  # the rows are shuffled already
-        changed = [(self.columns[name], donors) for name in names]
+        changed = [(self.places[name], donors) for name in names]
         usual, found = self.predict(X), []
         for shuffled in self._predict_copies(X, X, changed):
             gain, margin = Sampling(self.metric, target, usual, shuffled).gain_over(1)
@@ -89,7 +94,10 @@ class Probe:
         importances = np.array(found).reshape(-1, 3)
         order = np.argsort(-importances[:, 0], kind="stable")
         names = [names[at] for at in order]
-        top = [self.dependence(name, max(n_rows // 4, 100)) for name in names[:_N_DEPENDENCES]]
+        top = [
+            self.dependence(name, max(n_rows // 4, 100), FEWEST_TO_NAME)
+            for name in names[:_N_DEPENDENCES]
+        ]
         return Explanation(
             self.metric.name,
             n_rows,
@@ -99,12 +107,15 @@ class Probe:
             [each for each in top if len(each.values) > 1],
         )
 
-    def dependence(self, name: str, n_rows: int = _DEPENDENCE_ROWS) -> Dependence:
-        position, X = self.columns[name], self._head(min(n_rows, _DEPENDENCE_ROWS))
-        donors, values = _grid(column_of(self.X, position))
+    def dependence(self, name: str, n_rows: int = _DEPENDENCE_ROWS, fewest: int = 2) -> Dependence:
+        """Of levels, only those that `fewest` rows have."""
+        position, X = self.places[name], self._head(min(n_rows, _DEPENDENCE_ROWS))
+        donors, values = _grid(column_of(self.X, self.columns[name]), fewest)
         changed = [(position, np.full(count_rows(X), donor)) for donor in donors]
         weights = self.target.unit_weights[: count_rows(X)]
-        means = [np.average(each, 0, weights) for each in self._predict_copies(X, self.X, changed)]
+        means = [
+            np.average(each, 0, weights) for each in self._predict_copies(X, self.inputs, changed)
+        ]
         shown, outputs = np.zeros(1, int), ["prediction"]
         if self.target.classes is not None:
             commonest = np.sort(self.target.commonest(_MOST_CLASSES))
@@ -115,10 +126,10 @@ class Probe:
         )
 
     def _head(self, n_rows: int) -> Any:
-        return _safe_indexing(self.X, np.arange(min(n_rows, len(self.target))))
+        return _safe_indexing(self.inputs, np.arange(min(n_rows, len(self.target))))
 
     def _predict_copies(
-        self, X: Any, donor: Any, changes: Sequence[tuple[int, Array]]
+        self, X: Any, donor: Any, changes: Sequence[tuple[Any, Array]]
     ) -> Iterator[Array]:
         """Many altered copies go in one call, as a call costs as much as hundreds of rows."""
         cells = X.nnz if sparse.issparse(X) else count_rows(X) * np.shape(X)[-1]
@@ -130,27 +141,32 @@ class Probe:
             yield from np.split(self.predict(stack_rows(*copies)), len(copies))
 
     def _promising(self, predictions: Array, most: int) -> list[str]:
-        """Of too many columns: any that are not numbers, then those that follow the prediction."""
+        """Of too many columns, those that the prediction follows most closely."""
         if len(self.columns) <= most:
             return list(self.columns)
-        outputs, matrix = (
-            predictions - predictions.mean(axis=0),
-            as_frame(self._head(len(predictions))),
-        )
-        strength = np.full(matrix.shape[1], np.inf)
+        outputs, matrix = predictions - predictions.mean(0), as_frame(self._head(len(predictions)))
+        strength = np.full(matrix.shape[1], np.inf)  # of those that are not numbers
         if sparse.issparse(matrix):
             sizes = np.asarray(matrix.power(2).sum(axis=0), dtype=float).ravel()
             strength = np.square(matrix.T @ outputs).sum(axis=1) / (sizes + 1e-300)
         elif len(numeric := np.flatnonzero([dtype.kind in "biuf" for dtype in matrix.dtypes])):
-            ranks = matrix.iloc[:, numeric].astype(float).rank(pct=True)
-            ranks = np.nan_to_num((ranks - ranks.mean()).to_numpy())
-            strength[numeric] = np.square(ranks.T @ outputs).sum(axis=1) / (
-                (ranks**2).sum(0) + 1e-300
-            )
-        return sorted(self.columns, key=lambda name: -strength[self.columns[name]])[:most]
+            strength[numeric] = _explained(matrix.iloc[:, numeric].astype(float), outputs)
+        return sorted(self.columns, key=lambda name: -strength[self.places[name]].max())[:most]
 
 
-def _grid(column: pd.Series) -> tuple[list[int], list[Any]]:
+def _explained(numbers: pd.DataFrame, outputs: Array) -> Array:
+    """For each column, the outputs' sum of squares between bins of it. Codes are binned too."""
+    bins = np.nan_to_num(numbers.rank(pct=True).to_numpy() * _N_POINTS, nan=-1).astype(np.int8)
+    total = np.zeros(bins.shape[1])
+    for value in range(-1, _N_POINTS + 1):
+        is_in = bins == value
+        sizes = is_in.sum(axis=0)
+        squares = np.square(outputs.T @ is_in).sum(axis=0) / np.maximum(sizes, 1)
+        total += squares - (sizes > 0) * outputs.var(axis=0).sum()  # what chance gives
+    return total
+
+
+def _grid(column: pd.Series, fewest: int) -> tuple[list[int], list[Any]]:
     """Rows that hold typical values of a column, and those values. Free text has none."""
     known = column.reset_index(drop=True).dropna()
     if known.dtype.kind not in "iufM":
@@ -158,7 +174,7 @@ def _grid(column: pd.Series) -> tuple[list[int], list[Any]]:
             return [], []
         names = known.astype(str)
         counts = names.value_counts()
-        common = counts.index[counts > 1][:_N_POINTS].tolist()
+        common = counts.index[counts >= fewest][:_N_POINTS].tolist()
         return [int(names.eq(level).idxmax()) for level in common], common
     ordered = known.sort_values(kind="stable")
     points = ordered.drop_duplicates()

@@ -15,8 +15,6 @@ _MOST_CELLS = 1_000_000
 _FEWEST_ROWS = 30
 _FEWEST_IN_SMALLER_CLASS = 10
 _MOST_UNEXPLAINED = 0.04
-_LEAST_AUTOCORRELATION = 0.3
-_FEWEST_DATES = 10
 
 
 def ignored_counters(schema: Schema) -> list[str]:
@@ -73,35 +71,3 @@ def _telling_rows(target: Target, most: int) -> Array:
     for label in np.unique(labels):
         is_kept[np.flatnonzero(labels == label)[: max(most // target.width, 5)]] = True
     return rows[is_kept]
-
-
-def order_in_time(schema: Schema, table: Table, target: Target) -> list[str]:
-    """For shuffled folds: a date that is sorted, or a target that drifts from row to row."""
-    advice = (
-        "but the folds are shuffled, so each row is predicted from later ones too. If you will "
-        "predict the future, the scores are too good: name a time column."
-    )
-    sources = schema.sources()
-    for name in schema.dates:
-        steps = np.diff(table.numbers[:, sources.index(name)])
-        forward, back = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-        if max(forward, back) >= _FEWEST_DATES + 20 * min(forward, back):
-            return [f"The rows are in order of {name!r}, {advice}"]
-    values = (
-        target.values if target.is_regression else target.values == np.argmax(target.baseline())
-    )
-    values = rankdata(values[:50_000])
-    are_apart = np.ones(len(values) - 1, dtype=bool)
-    if target.groups is not None:
-        are_apart = np.diff(target.groups[: len(values)]) != 0
-    before, after = values[:-1][are_apart], values[1:][are_apart]
-    # A file that is only sorted by its target turns up or down a few times at most.
-    if min(np.count_nonzero(after > before), np.count_nonzero(after < before)) < _FEWEST_DATES:
-        return []
-    correlation = np.corrcoef(before, after)[0, 1]
-    if correlation > max(_LEAST_AUTOCORRELATION, 5 / np.sqrt(len(before))):
-        return [
-            f"Neighbouring rows have like targets (correlation {correlation:.2f}), as rows in time "
-            f"order do, {advice}"
-        ]
-    return []

@@ -68,6 +68,7 @@ def fit(
     extract: given.Extract = None,
     recipe: given.Recipe = None,
     folds: given.Folds = None,
+    shuffle: given.Shuffle = False,
     fold_column: given.FoldColumn = None,
     weight_column: given.WeightColumn = None,
     group_column: given.GroupColumn = None,
@@ -77,7 +78,7 @@ def fit(
     increasing: given.Increasing = None,
     decreasing: given.Decreasing = None,
     max_latency_ms: given.Latency = None,
-    keep_rows: given.KeepRows = True,
+    keep_rows: given.KeepRows = None,
     store: given.Store = None,
     scheduler: given.Scheduler = None,
     export: given.Export = None,
@@ -111,7 +112,7 @@ def fit(
     settings = {
         "time_budget": read.budget(seconds, max_models),
         "metric": metric,
-        "cv": folds or "auto",
+        "cv": folds or ("shuffle" if shuffle else "auto"),
         "max_models": max_models,
         "include": read.names(include),
         "exclude": read.names(exclude),
@@ -294,6 +295,7 @@ def blend(
 ) -> None:
     """Blend predictions that were made anywhere, aligned by id."""
     from outfold.cli.blending import BlendJob, blend_files
+    from outfold.cli.paths import expanded
     from outfold.cli.settings import combiner
 
     settings = {
@@ -307,7 +309,18 @@ def blend(
         "time_column": time_column,
         "trusted": trust or [],
     }
-    blend_files(BlendJob(files, truth, test or [], out, _listed(columns), exact, as_json, settings))
+    blend_files(
+        BlendJob(
+            expanded(files),
+            truth,
+            expanded(test or []),
+            out,
+            _listed(columns),
+            exact,
+            as_json,
+            settings,
+        )
+    )
 
 
 @app.command(epilog="Example: outfold demo --time 10")
@@ -342,7 +355,8 @@ def main() -> None:
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
         try:
-            app(prog_name="outfold")
+            # Click would expand every argument on Windows, even the ? of --missing.
+            app(prog_name="outfold", windows_expand_args=False)
         except OSError as error:
             say(
                 f"Error: {error.filename}: {error.strerror}"

@@ -8,11 +8,13 @@ _SWITCHES = {
     "header=True": "--header",
     "header=False": "--no-header",
     "keep_case=True": "--keep-case",
+    "cv='shuffle'": "--shuffle",
+    "keep_rows=True": "--keep-rows",
     "quote='none'": "--quote none",
 }
 _ALIKE = (
     *("separator", "encoding", "sheet", "decimal", "missing", "category", "target", "task"),
-    *("include", "exclude", "max_megabytes_per_model"),
+    *("include", "exclude", "metric", "max_megabytes_per_model"),
 )
 _OPTIONS = {name: "--" + name.replace("_", "-") for name in _ALIKE}
 _OPTIONS |= {"trusted": "--trust", "n_jobs": "--jobs", "monotone": "--increasing or --decreasing"}

@@ -111,6 +111,9 @@ Extract = Annotated[
 ]
 Recipe = Annotated[Path | None, Option(help="Train the members of this recipe, with no search.")]
 Folds = Annotated[int | None, Option(min=1, help="The number of folds. Default: by table size.")]
+Shuffle = Annotated[
+    bool, Option("--shuffle", help="Shuffle the folds, even if the rows are a series in time.")
+]
 FoldColumn = Annotated[str | None, _column("Gives each row's fold.")]
 WeightColumn = Annotated[str | None, _column("Gives each row's weight.")]
 GroupColumn = Annotated[str | None, _column("Rows with the same value stay in one fold.")]
@@ -126,10 +129,10 @@ Latency = Annotated[
     float | None, Option(help="Keep the best stack that predicts a row in this time.")
 ]
 KeepRows = Annotated[
-    bool,
+    bool | None,
     Option(
-        " /--no-rows",
-        help="Keep training rows and their hashes out of the model file.",
+        "--keep-rows/--no-rows",
+        help="Allow training rows in the model file, or leave out even their hashes and means.",
         show_default=False,
     ),
 ]

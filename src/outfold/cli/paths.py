@@ -1,7 +1,17 @@
-"""Checks on an output path, made before any slow work."""
+"""Paths as they are typed, and checks on an output path, made before any slow work."""
 
+import glob
 import os
 from pathlib import Path
+
+
+def expanded(paths: list[Path]) -> list[Path]:
+    """Windows' shells leave patterns such as *.csv to the program."""
+    found: list[Path] = []
+    for path in paths:
+        names = [] if path.exists() else sorted(glob.glob(str(path.expanduser())))
+        found += list(map(Path, names)) or [path]
+    return found
 
 
 def check_output(path: Path, *inputs: Path) -> None:

@@ -75,7 +75,7 @@ def show_model(model: Ensemble, as_json: bool) -> None:
     print("Of the training data, this file holds:")
     print(*(f"  {inert(each)}" for each in facts["training_data"]), sep="\n")
     if hasattr(model, "recipe"):
-        print("To leave out rows and their hashes, fit with --no-rows; for a column, --ignore it.")
+        print("To keep still less, fit with --no-rows. To leave out a column, --ignore it.")
     for warning in facts["warnings"]:
         print(inert(f"Warning: {warning}"))
 

@@ -42,14 +42,17 @@ def column_of(X: Any, position: int) -> pd.Series:
     return as_frame(column).iloc[:, 0]
 
 
-def with_column_from(X: Any, position: int, donor: Any, rows: Array) -> Any:
-    """A copy of X whose column at `position` is that column of the `donor`'s `rows`."""
+def with_column_from(X: Any, position: Any, donor: Any, rows: Array) -> Any:
+    """A copy of X whose column at `position` is that column of the `donor`'s `rows`.
+
+    For an array, it may be a list of positions.
+    """
     if sparse.issparse(X):
         column = donor[:, [position]][rows]
         return sparse.hstack([X[:, :position], column, X[:, position + 1 :]], "csr")
     if isinstance(X, np.ndarray):
         X = X.copy()
-        X[:, position] = donor[rows, position]
+        X[:, position] = donor[:, position][rows]
         return X
     if isinstance(X, pd.DataFrame):
         X = X.copy(deep=False)

@@ -13,11 +13,16 @@ from outfold.columns.frames import as_frame, column_names
 from outfold.columns.kinds import infer_kind, is_number_dtype
 from outfold.columns.schema import learn_schema
 from outfold.columns.table import Table
+from outfold.keeping import Keep
 
 _CELLS_AT_ONCE = 1_000_000
 _MOST_FINGERPRINTS = 30_000
 _N_HALVINGS = 2
 _FEWEST_RECORDS = 30
+_SLOTS_PER_ROW = 2.8  # at which three in ten of any other rows find their slot taken
+_CLEAR_EXCESS = 4.5  # in standard deviations
+_FEWEST_TO_JUDGE = 10
+_MOST_SPARSE_COLUMNS = 64
 _FEWEST_COPIES = 5
 _LEAST_SHARE_OF_COPIES = 0.005
 
@@ -79,37 +84,65 @@ def describe_copies(groups: Array) -> str:
 
 @dataclass(frozen=True)
 class Fingerprints:
-    """Hashes of a `share` of the training rows, but not those that chance could repeat."""
+    """Hashes of a `share` of the training rows, but not those that chance could repeat.
+
+    With `n_slots` they are so short that many other rows match too. An excess of matches then
+    shows that a table was trained on, and one match shows next to nothing.
+    """
 
     keys: Array
     share: float
+    n_slots: int | None = None
 
     @classmethod
-    def of(cls, table: Table) -> Self:
+    def of(cls, table: Table, keep: Keep = Keep.ROWS) -> Self:
+        if keep is Keep.LEAST:
+            return cls(np.empty(0, np.uint64), 1)
         rows = sample_rows(
             len(table), min(_MOST_FINGERPRINTS, 5 * _CELLS_AT_ONCE // table.n_columns + 1)
         )
         sample = table.take(rows)
         keys, firsts = np.unique(row_keys(sample), return_index=True)
-        return cls(keys[_are_unlikely_to_recur(sample.take(firsts))], len(rows) / len(table))
+        keys, share = keys[_are_unlikely_to_recur(sample.take(firsts))], len(rows) / len(table)
+        if keep is Keep.ROWS or not len(keys):
+            return cls(keys, share)
+        n_slots = int(len(keys) * _SLOTS_PER_ROW)
+        return cls(np.unique(_slots(keys, n_slots)), share, n_slots)
 
-    @classmethod
-    def none(cls) -> Self:
-        return cls(np.empty(0, np.uint64), 1)
+    @property
+    def is_exact(self) -> bool:
+        return self.share == 1 and self.n_slots is None
 
     def count_in(self, table: Table) -> int:
-        """Exact if `share` is 1, and otherwise an estimate."""
-        return min(round(np.isin(row_keys(table), self.keys).sum() / self.share), len(table))
+        keys = row_keys(table)
+        found = np.isin(keys, self.keys).mean() if self.n_slots is None else self._excess(keys)
+        return min(round(found * len(table) / self.share), len(table))
+
+    def _excess(self, keys: Array) -> float:
+        """The share of these rows that match beyond chance, or 0 if that is not clear."""
+        assert self.n_slots is not None
+        keys, by_chance = np.unique(keys), len(self.keys) / self.n_slots
+        excess = np.isin(_slots(keys, self.n_slots), self.keys).mean() - by_chance
+        error = np.sqrt(by_chance * (1 - by_chance) / len(keys))
+        is_clear = len(keys) >= _FEWEST_TO_JUDGE and excess > _CLEAR_EXCESS * error
+        return float(excess / (1 - by_chance)) if is_clear else 0
 
     def describe(self, count: int, n_rows: int) -> str:
         return (
-            f"{'About ' if self.share < 1 else ''}{count:,} of these {n_rows:,} rows were used in "
+            f"{'' if self.is_exact else 'About '}{count:,} of these {n_rows:,} rows were used in "
             "training, so their scores are too good. Score rows that the model has never seen."
         )
 
 
+def _slots(keys: Array, n_slots: int) -> Array:
+    """Model files store these, so it must never change."""
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        keys = (keys ^ keys >> np.uint64(30)) * np.uint64(factor)
+    return ((keys >> np.uint64(32)) % np.uint64(n_slots)).astype(np.uint32)
+
+
 def tables_to_compare(*inputs: Any) -> list[Table]:
-    """Any estimator's inputs, encoded only to tell rows apart. Empty unless all are dense."""
+    """Any estimator's inputs, encoded only to tell rows apart. Empty unless all are tables."""
     try:
         frames = [frame for each in inputs if (frame := _dense_frame(each)) is not None]
         if len(frames) < len(inputs):
@@ -126,12 +159,22 @@ def tables_to_compare(*inputs: Any) -> list[Table]:
 
 def _dense_frame(X: Any) -> pd.DataFrame | None:
     is_list = isinstance(X, list) and bool(X)
-    if sparse.issparse(X) or (is_list and isinstance(X[0], Mapping)):
+    if is_list and isinstance(X[0], Mapping):
         return None
     if len(getattr(X, "shape", ())) == 1 or (is_list and isinstance(X[0], str)):
         return pd.Series(X).to_frame()
     frame = as_frame(X)
-    return None if any(isinstance(each, pd.SparseDtype) for each in frame.dtypes) else frame
+    return pd.DataFrame(_in_few_columns(frame)) if sparse.issparse(frame) else frame
+
+
+def _in_few_columns(matrix: Any) -> Array:
+    """Each run of neighbouring columns becomes one number that tells their contents apart."""
+    width, matrix = matrix.shape[1], sparse.csr_matrix(matrix).sorted_indices()
+    count, columns = min(width, _MOST_SPARSE_COLUMNS), np.arange(width)
+    factors = np.random.default_rng(0).uniform(1, 2, width)
+    return np.asarray(
+        (matrix @ sparse.csr_matrix((factors, (columns, columns * count // width)))).toarray()
+    )
 
 
 def _with_hashes(frame: pd.DataFrame, texts: list[int]) -> pd.DataFrame:

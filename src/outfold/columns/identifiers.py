@@ -16,8 +16,12 @@ _DOUBTFUL_WORDS = {"index", "key", "no", "nr", "row"}  # a price index is a quan
 _TIME_WORDS = re.compile(r"t|(age|date|day|hour|minute|month|period|quarter|step|time|week|year)s?")
 
 
+def words_of(name: str) -> list[str]:
+    return [each.lower() for each in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)]
+
+
 def find_identifiers(block: Array, names: list[str]) -> dict[str, str]:
-    """By name, with the reason: distinct whole numbers that count up or are named like ids."""
+    """By name, with the reason: distinct whole numbers named like ids, or counting the rows."""
     found: dict[str, str] = {}
     head = np.sort(block[:100], axis=0)
     if len(block) < _FEWEST_ROWS_IF_NAMED:
@@ -26,7 +30,7 @@ def find_identifiers(block: Array, names: list[str]) -> dict[str, str]:
     for position in np.flatnonzero(are_plausible):
         column = np.sort(block[:, position])
         if (column == np.round(column)).all() and (column[1:] > column[:-1]).all():
-            words = [each.lower() for each in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", names[position])]
+            words, steps = words_of(names[position]), np.diff(block[:, position])
             is_counter = (
                 np.ptp(column) < _LOOSEST_COUNTER * len(column) and len(column) >= _FEWEST_ROWS
             )
@@ -34,6 +38,6 @@ def find_identifiers(block: Array, names: list[str]) -> dict[str, str]:
             is_named = bool(words) and (words[-1] in _IDENTIFIER_WORDS or words[0] == "id")
             if words and words[-1] in _DOUBTFUL_WORDS:
                 is_named |= len(words) == 1 or bool(is_counter)
-            if is_named or (is_counter and not is_time):
+            if is_named or (is_counter and not is_time and (steps > 0).all()):
                 found[names[position]] = "it identifies rows" if is_named else COUNTS_ROWS
     return found

@@ -1,7 +1,7 @@
 """The levels of a category column, and their codes."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,9 +12,12 @@ from outfold.arrays import Array
 from outfold.columns.cells import factorize
 from outfold.columns.kinds import NUMBER_CELLS
 from outfold.columns.words import LevelMatcher
+from outfold.keeping import FEWEST_TO_NAME, Keep
 
 _MISSING_LEVEL = ""
 _N_COMMON = 10
+# Of new rows, the share that may lose its level. Less where the column has very many.
+_SHARE_TO_GIVE_UP, _SHARE_WITH_MANY_LEVELS, _MANY_LEVELS = 0.02, 0.002, 100
 _SHARE_THAT_IDENTIFIES, _FEWEST_THAT_IDENTIFY = 0.9, 20
 
 
@@ -22,23 +25,36 @@ _SHARE_THAT_IDENTIFIES, _FEWEST_THAT_IDENTIFY = 0.9, 20
 class Levels:
     """Levels, commonest first. Missing is a level, and an unseen one gets the next code.
 
-    Where nearly every value occurs once, as e-mail addresses do, those count as unseen.
+    Levels that are too rare to be kept count as unseen.
     """
 
     names: list[str]
     n_repeated: int
     common_shares: list[float]  # of the rows, for the first few levels
-    single_share: float  # of the rows, for all levels that occur once
+    single_share: float  # of the rows, for all levels that occur once or are not kept
 
     @classmethod
-    def of(cls, column: pd.Series) -> Self:
+    def of(cls, column: pd.Series, keep: Keep = Keep.ROWS) -> Self:
         counts = count_levels(column)
-        names, n_repeated = list(counts), sum(count > 1 for count in counts.values())
-        n_single, n_filled = len(counts) - n_repeated, len(column) - counts.get(_MISSING_LEVEL, 0)
-        if n_single >= max(_SHARE_THAT_IDENTIFIES * n_filled, _FEWEST_THAT_IDENTIFY):
-            names = names[:n_repeated]
+        sizes, fewest = np.array([*counts.values()]), _fewest_rows(counts, keep)
+        names = list(counts)[: np.count_nonzero(sizes >= fewest)]
+        is_common = sizes >= max(fewest, 2)
         shares = [counts[name] / len(column) for name in names[:_N_COMMON]]
-        return cls(names, n_repeated, shares, n_single / len(column))
+        return cls(
+            names, int(is_common.sum()), shares, float(sizes[~is_common].sum() / len(column))
+        )
+
+    def with_rare_hidden(self, codes: Array, matcher: LevelMatcher) -> Self:
+        """`codes` are those of the training rows."""
+        sizes = np.bincount(codes, minlength=len(self.names)).tolist()
+        pairs = zip(self.names, sizes, strict=False)
+        names = [name if size >= FEWEST_TO_NAME else matcher.hidden(name) for name, size in pairs]
+        return replace(self, names=names)
+
+    @property
+    def rarely_meets_others(self) -> bool:
+        """Whether a level that it does not know is worth a note."""
+        return self.has_every_level or self.single_share < 2 * _SHARE_TO_GIVE_UP
 
     @property
     def has_every_level(self) -> bool:
@@ -72,6 +88,23 @@ class Levels:
         for at in np.flatnonzero((found < 0) & is_used):
             found[at] = self.code(names[at], matcher)
         return found[codes]
+
+
+def _fewest_rows(counts: dict[str, int], keep: Keep) -> int:
+    """That a level needs in order to be kept."""
+    if keep is Keep.LEAST:
+        return FEWEST_TO_NAME
+    sizes = np.array([*counts.values()])
+    n_filled = sizes.sum() - counts.get(_MISSING_LEVEL, 0)
+    are_names = np.sum(sizes == 1) >= max(_SHARE_THAT_IDENTIFIES * n_filled, _FEWEST_THAT_IDENTIFY)
+    fewest = 2 if are_names else 1
+    share = _SHARE_TO_GIVE_UP if np.sum(sizes > 1) <= _MANY_LEVELS else _SHARE_WITH_MANY_LEVELS
+    # Levels of k rows will meet as many new rows as those of k + 1 have here (Good and Turing).
+    while keep is Keep.SUMMARIES and fewest < FEWEST_TO_NAME:
+        if sizes[(sizes > 1) & (sizes <= fewest + 1)].sum() > share * sizes.sum():
+            break
+        fewest += 1
+    return fewest
 
 
 def count_levels(column: pd.Series) -> dict[str, int]:

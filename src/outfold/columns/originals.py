@@ -1,5 +1,6 @@
 """The columns as a user's own estimators saw them, and made-up rows of that form."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,9 +13,10 @@ from outfold.arrays import Array
 from outfold.columns.frames import as_frame, column_names, has_names
 from outfold.columns.kinds import infer_kind, is_number_dtype
 from outfold.columns.levels import count_levels
+from outfold.keeping import FEWEST_TO_NAME
 
 _N_CHECK_ROWS = 8
-_FEWEST_TIMES_SEEN = 5  # a rarer word could name someone
+_MOST_ROWS = 200  # to draw them from
 
 
 @dataclass
@@ -29,7 +31,7 @@ class Originals:
     levels: dict[str, list[str]]  # the common ones
 
     @classmethod
-    def of(cls, X: Any) -> Self:
+    def of(cls, X: Any, with_levels: bool = True) -> Self:
         if not has_names(X):
             return cls("sparse" if sparse.issparse(X) else "array", X.shape[1], [], [], [], {})
         frame = as_frame(X)
@@ -38,7 +40,7 @@ class Originals:
             "number" if is_number_dtype(dtype) else _kind_of_values(frame.iloc[:, at])
             for at, dtype in enumerate(dtypes)
         ]
-        words = [at for at, kind in enumerate(kinds) if kind == "category"]
+        words = [at for at, kind in enumerate(kinds) if kind == "category" and with_levels]
         found = {names[at]: _common_levels(frame.iloc[:, at]) for at in words}
         levels = {name: each for name, each in found.items() if each}
         labels = [each if isinstance(each, int) else str(each) for each in frame.columns.tolist()]
@@ -54,10 +56,15 @@ class Originals:
         if self.container != "frame":
             matrix = frame.to_numpy(float)
             return sparse.csr_matrix(matrix) if self.container == "sparse" else matrix
-        columns = map(
-            _as_dtype, (each for _, each in frame.items()), self.dtypes, self.kinds, strict=True
-        )
-        return pd.concat(list(columns), axis=1).set_axis(self.names, axis=1)
+        wanted = zip(frame.dtypes.tolist(), self.dtypes, self.kinds, strict=True)
+        others = {
+            at: _as_dtype(frame.iloc[:, at], dtype, kind)
+            for at, (held, dtype, kind) in enumerate(wanted)
+            if str(held) != dtype or kind == "datetime"
+        }
+        alike = [at for at in range(self.width) if at not in others]
+        frame = pd.concat([frame.iloc[:, alike], *others.values()], axis=1)
+        return frame.iloc[:, np.argsort([*alike, *others])].set_axis(self.names, axis=1)
 
 
 @dataclass
@@ -70,8 +77,7 @@ class CheckRows:
     @classmethod
     def like(cls, X: Any, unused: Collection[int] = ()) -> Self:
         """The columns at the `unused` positions are left blank."""
-        originals, random = Originals.of(X), np.random.default_rng(0)
-        originals.levels = {}
+        originals, random = Originals.of(X, with_levels=False), np.random.default_rng(0)
         shares = random.uniform(0.1, 0.9, (originals.width, _N_CHECK_ROWS))
         if originals.container == "sparse":
             return cls(originals, shares < 0.1 + min(20 / originals.width, 0.4))
@@ -81,7 +87,7 @@ class CheckRows:
             return cls(originals, np.take_along_axis(ordered, (shares * len(X)).astype(int), 1))
         if originals.container == "array":
             return cls(originals, [])
-        columns = (each for _, each in as_frame(X).items())
+        columns = as_frame(X).head(_MOST_ROWS).to_numpy(object).T
         cells = list(map(_typical, columns, originals.kinds, shares, strict=True))
         for at in unused:
             cells[at], originals.kinds[at], originals.dtypes[at] = [None] * len(shares[at]), "", "O"
@@ -100,17 +106,18 @@ def _kind_of_values(column: pd.Series) -> str:
 
 
 def _common_levels(column: pd.Series) -> list[str]:
-    return [name for name, count in count_levels(column).items() if count >= _FEWEST_TIMES_SEEN]
+    return [name for name, count in count_levels(column).items() if count >= FEWEST_TO_NAME]
 
 
-def _typical(column: pd.Series, kind: str, shares: Array) -> list[Any]:
-    values = column.dropna()
+def _typical(column: Array, kind: str, shares: Array) -> list[Any]:
+    values = column[~pd.isna(column)].tolist()
     if kind in ("category", "text"):
-        counts = values.astype(str).value_counts()
-        values = counts.index[counts >= _FEWEST_TIMES_SEEN].to_series()
-    if not len(values):
+        values = [each for each, n in Counter(map(str, values)).items() if n >= FEWEST_TO_NAME]
+    if not values:
         return ["" if kind in ("category", "text") else None] * len(shares)
-    picked = values.sort_values().iloc[(shares * len(values)).astype(int)].tolist()
+    values.sort()
+    picked = [values[at] for at in (shares * len(values)).astype(int).tolist()]
+    picked = [each.item() if isinstance(each, np.number | np.bool_) else each for each in picked]
     return [each if isinstance(each, int | float) else str(each) for each in picked]
 
 
@@ -124,4 +131,4 @@ def _as_dtype(column: pd.Series, dtype: str, kind: str) -> pd.Series:
         return column  # blanks and fractions have no such form
     if is_whole and dtype.lower() != "int64" and (column.astype(dtype) != column).any():
         return column
-    return column.astype(object) if dtype == "str" else column.astype(dtype)
+    return column.astype(dtype)

@@ -112,7 +112,7 @@ class Parser:
         if cells.name in self._matchers:
             column, is_unseen = self._matchers[cells.name].read(cells, is_target)
             if cells.name in self._lists_all_of and is_unseen.any():
-                self._count_odd(cells, is_unseen, "a level that training never had")
+                self._count_odd(cells, is_unseen, "a level that training never had, or too seldom")
             return column
         return read_words(cells, options.keep_case or known is not None, notes, is_target)
 

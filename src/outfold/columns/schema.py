@@ -1,11 +1,12 @@
 """What each column of the training frame is, and how to read later frames the same way."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from outfold.columns.table import LARGEST, Calendar, Profile, Table
 from outfold.columns.text import SparseSummary, Terms
 from outfold.columns.typed_frames import parse_like
 from outfold.columns.words import LevelMatcher
+from outfold.keeping import Keep
 from outfold.notices import warn
 
 # Sparse input this narrow is simply made dense.
@@ -62,6 +64,23 @@ class Schema:
         n_summary = 0 if self.summary is None else self.summary.directions.shape[1]
         return [*self.numbers, *parts, *[None] * n_summary, *self.categories]
 
+    @cached_property
+    def places(self) -> dict[str, list[int]]:
+        """The inverse of `sources`."""
+        places = defaultdict(list)
+        for at, name in enumerate(self.sources()):
+            places[str(name)].append(at)
+        return dict(places)
+
+    def as_matrix(self, table: Table) -> Array:
+        """Its dense columns, in the order of `sources`."""
+        numbers = table.numbers if table.precise is None else table.precise
+        return np.hstack([numbers, table.codes], dtype=numbers.dtype)
+
+    def from_matrix(self, matrix: Array) -> Table:
+        numbers, codes = np.hsplit(matrix, [matrix.shape[1] - len(self.categories)])
+        return self.table_of(np.ascontiguousarray(numbers), codes.astype(np.int32), None)
+
     def calendar(self, time_column: Any = None) -> Calendar:
         parts = dict(enumerate(np.concatenate([[], *self.dates.values()]), len(self.numbers)))
         named = [at for at, name in enumerate(self.numbers) if name == str(time_column)]
@@ -85,7 +104,7 @@ class Schema:
         notes = {name: f"{max(share, 0.001):.1%} blank" for name, share in blanks if share}
         notes |= {name: f"{len(each.names):,} levels" for name, each in self.categories.items()}
         notes |= {
-            name: f"{len(each.words):,} words and word pairs" for name, each in self.texts.items()
+            name: f"{len(each.idf):,} words and word pairs" for name, each in self.texts.items()
         }
         return notes | self.reasons
 
@@ -115,6 +134,19 @@ class Schema:
     @cached_property
     def _numbers_for_missing(self) -> Array:
         return np.asarray(pd.to_numeric(self.reading.missing, errors="coerce"), float)
+
+    def without_rare_cells(self, codes: Array) -> Self:
+        """With hashes for the rare levels among these rows, and no figures of ignored columns."""
+        triples = zip(self.categories, self._matched_levels, codes.T, strict=True)
+        categories = {
+            name: levels.with_rare_hidden(column, matcher)
+            for name, (levels, matcher), column in triples
+        }
+        formats = {
+            name: replace(each, sizes=None) if name in self.reasons else each
+            for name, each in self.reading.formats.items()
+        }
+        return replace(self, categories=categories, reading=replace(self.reading, formats=formats))
 
     def encode(self, frame: Any, by_name: bool) -> Table:
         return self._as_table(*self.read_blocks(frame, by_name))
@@ -203,6 +235,7 @@ def learn_schema(
     given: Mapping[str, str] | None = None,
     wants_precision: bool = False,
     reading: Reading | None = None,
+    keep: Keep = Keep.ROWS,
 ) -> tuple[Schema, Table]:
     """The schema of a parsed training frame, and that frame encoded.
 
@@ -216,7 +249,7 @@ def learn_schema(
         names = list(map(str, range(frame.shape[1])))
         schema = Schema(names, [], np.empty(0), np.empty(0), {}, {}, {}, is_sparse=True)
     else:
-        schema = _describe(frame, most_characters, given or {})
+        schema = _describe(frame, most_characters, given or {}, keep)
         schema.is_precise = wants_precision and frame.size <= _MOST_PRECISE_CELLS
     schema.reading = reading or Reading({}, schema.names)
     numbers, codes, block = schema.read_blocks(frame, by_name=False)
@@ -232,10 +265,14 @@ def learn_schema(
     levels = schema.categories.values()
     counts = np.array([[each.n_codes, each.n_repeated] for each in levels], int).reshape(-1, 2)
     schema.profile = Profile.of(numbers.astype(np.float32, copy=False), *counts.T)
+    if keep is not Keep.ROWS:
+        schema = schema.without_rare_cells(codes)
     return schema, schema.table_of(numbers, codes, block)
 
 
-def _describe(frame: pd.DataFrame, most_characters: float, given: Mapping[str, str]) -> Schema:
+def _describe(
+    frame: pd.DataFrame, most_characters: float, given: Mapping[str, str], keep: Keep
+) -> Schema:
     names = column_names(frame)
     find_columns(names, names)
     by_kind: dict[str, list[int]] = {kind: [] for kind in KINDS}
@@ -256,14 +293,14 @@ def _describe(frame: pd.DataFrame, most_characters: float, given: Mapping[str, s
         if len(kept := _varying_date_parts(columns[position])):
             dates[names[position]] = kept
     for position in by_kind["text"]:
-        if terms := Terms.of(columns[position], most_characters / len(by_kind["text"])):
+        if terms := Terms.of(columns[position], most_characters / len(by_kind["text"]), keep):
             texts[names[position]] = terms
     for position in by_kind["category"]:
-        levels = Levels.of(columns[position])
+        levels = Levels.of(columns[position], keep)
         if levels.n_repeated and levels.n_codes > 1:
             categories[names[position]] = levels
         elif levels.single_share and len(frame) > 1:
-            reasons[names[position]] = "no value repeats, as in an identifier"
+            reasons[names[position]] = "no value repeats often, as in an identifier"
 
     block = _number_block(frame, by_kind["number"])
     varies, number_names = _varies(block), [names[at] for at in by_kind["number"]]

@@ -1,11 +1,13 @@
 """Levels and labels: spellings that mean the same, in one file and between two."""
 
+import hashlib
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +23,8 @@ _REAL_IF_OVER = 0.25  # of the rows, for a label such as NA
 _MAY_BE_REAL = {"na", "none", "nil", "missing", "-", "--", "."}
 _NUMBER = re.compile(r"(-?)0*(\d+?)(?:[.,](?=\d)(\d*?)0*)?")
 _TRUTH = {"true": "1", "false": "0"}
+_HIDDEN = "\0"  # starts a level that is known by its hashes alone
+_HASH_LENGTH = 12
 _DOUBLED_LETTERS = re.compile(r"(?:([a-z])(?:[/|]?\1)+[ /|]?)+\d*[-+]?", re.I)
 
 
@@ -90,6 +94,14 @@ def _missing_labels(counts: pd.Series) -> list[str]:
     ]
 
 
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_HASH_LENGTH]
+
+
+def is_hidden(level: str) -> bool:
+    return level.startswith(_HIDDEN)
+
+
 class LevelMatcher:
     """A spelling that training never had becomes the one level that it can stand for, if any."""
 
@@ -117,8 +129,18 @@ class LevelMatcher:
     def _options(self) -> dict[str, list[str]]:
         options = defaultdict(list)
         for level in self._levels:
-            options[self._key(level)].append(level)
+            options[level[:-_HASH_LENGTH] if is_hidden(level) else self._key(level)].append(level)
         return options | {"": options[""] if len(options[""]) == 1 else [""]}
+
+    def hidden(self, level: str) -> str:
+        """A name that does not show the level, by which any spelling of it is still known."""
+        if level.strip().lower() in MISSING:
+            return level
+        return _HIDDEN + _hash(self._key(level)) + _hash(level)
+
+    @cached_property
+    def _hidden_levels(self) -> dict[str, str]:
+        return {level[-_HASH_LENGTH:]: level for level in filter(is_hidden, self._levels)}
 
     @cached_property
     def _known(self) -> pa.Array:
@@ -128,18 +150,27 @@ class LevelMatcher:
         """The column, and a mask of the spellings that stand for no level."""
         spellings = cells.spellings
         is_new = pc.invert(pc.is_in(spellings, self._known))
+        is_unseen = np.zeros(len(spellings), dtype=bool)
         if new := spellings.filter(is_new).to_pylist():
-            meant = pa.array([self.meant(text, is_target) for text in new], spellings.type)
-            spellings = pc.replace_with_mask(spellings, is_new, meant)
-        is_unseen = ~pc.is_in(spellings, self._known).to_numpy(zero_copy_only=False)
+            meant = [self.meant(text, is_target) for text in new]
+            is_known = pc.is_in(pa.array(meant, spellings.type), self._known)
+            is_unseen[is_new.to_numpy(zero_copy_only=False)] = pc.invert(is_known)
+            shown = [
+                old if is_hidden(level) else level for old, level in zip(new, meant, strict=True)
+            ]
+            spellings = pc.replace_with_mask(spellings, is_new, pa.array(shown, spellings.type))
         return _as_series(cells, spellings), is_unseen & matching(spellings, "(?s:.+)")
 
     def meant(self, text: str, is_target: bool = False) -> str:
         """For a text that is not itself a level."""
+        if self._hidden_levels and (level := self._hidden_levels.get(_hash(text))):
+            return level
         key = self._key(text)
         if (is_target and not key) or text.strip().lower() in self._own_markers:
             return ""
         found = self._options.get(key, [])
+        if self._hidden_levels:
+            found = found + self._options.get(_HIDDEN + _hash(key), [])
         return found[0] if len(found) == 1 else text
 
 

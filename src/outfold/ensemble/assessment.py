@@ -27,13 +27,17 @@ from outfold.ensemble.combining import Stack
 from outfold.ensemble.leaderboard import leaderboard_of
 from outfold.ensemble.predictor import Predictor
 from outfold.figures import near_match
+from outfold.metrics.contract import Metric
 from outfold.report.contents import Contents
 from outfold.search.recipe import write_recipe
 
 if TYPE_CHECKING:
     from outfold.report.page import Report
 
-NO_TABLE = "A model file holds no out-of-fold predictions. Use the model that was fitted."
+NO_TABLE = (
+    "A model file holds no out-of-fold predictions, nor does a pickle unless `keep_rows=True`. Use "
+    "the model that was fitted."
+)
 _SHARE_OF_FIT_TO_EXPLAIN = 0.04
 _SECONDS_TO_EXPLAIN = (0.4, 1.5)
 _SCALES = {"votes": "Majority vote", "log": "Weighted log-probabilities"}
@@ -52,7 +56,8 @@ class Assessment:
     @cached_property
     def estimate(self) -> Estimate:
         fit = self.stack.unseen(self.stack.cross_fit)
-        return estimate_score(fit, self.metric, self._candidates.will_improve)
+        estimate = estimate_score(fit, self.metric, self._candidates.will_improve)
+        return replace(estimate, scope=self._candidates.scope)
 
     @cached_property
     def conformal(self) -> Conformal:
@@ -208,7 +213,7 @@ class SavedAssessment:
     recipe: dict[str, Any] | None = None
     constant: Array | None = None
     stack: None = None
-    metric: None = None
+    metric: Metric | None = None  # which only a pickle can hold
 
     @property
     def timings(self) -> tuple[float, Board]:

@@ -2,6 +2,7 @@
 
 import enum
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,7 @@ class Candidates:
     row_order: Array | None = (
         None  # of a hold-out, which matters to a meta-learner such as a forest
     )
+    scope: str = ""  # of the estimate
     n_jobs: int | None = 1  # for explanations
     max_cells: int | None = None  # that a combiner is fitted on
     recipe_header: dict[str, Any] = field(default_factory=dict)
@@ -83,6 +85,13 @@ class Candidates:
     @property
     def target(self) -> Target:
         return self.contenders.target
+
+    @cached_property
+    def single_rows(self) -> list[object]:
+        """To time stacks on."""
+        if self.held_out is None or self.members is None:
+            return []
+        return self.members.single_rows(self.held_out[0])
 
     def rows_to_combine(self, table: OutOfFold) -> Array:
         order = self.row_order

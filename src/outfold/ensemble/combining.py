@@ -172,8 +172,7 @@ class Stack:
         return fit if steering is None else fit.within(~steering)
 
     def single_rows(self) -> list[object]:
-        held_out = self.candidates.held_out
-        return [] if held_out is None else self.predictor.members.single_rows(held_out[0])
+        return self.candidates.single_rows
 
     @cached_property
     def latency_ms(self) -> float:

@@ -1,7 +1,8 @@
 """Why a stack works: what its members add, how it grew, and which columns it uses."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils import _safe_indexing
@@ -14,6 +15,7 @@ from outfold.combiners.fixed import Average, Vote
 from outfold.combiners.pool import Combiner, Pool
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.predictor import Predictor
+from outfold.ensemble.search_members import SearchMembers
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
 from outfold.report.contents import Timeline
@@ -72,11 +74,23 @@ def probe_of(stack: Stack, judge: Metric) -> Probe:
     members = replace(stack, combination=combination).predictor.members
     predictor = Predictor(members.with_bags(candidates.fold_models), combination, stack.decision)
     method = "predict_proba" if stack.has_probabilities else "predict"
+    columns = members.used_columns(X)
+    encode: Callable[[Any], Any] = members.encode
+    inputs, places = X, cast(Mapping[str, Any], columns)
+    if isinstance(members, SearchMembers) and members.has_plain_columns:
+        schema = members.schema
+        inputs, places, encode = (
+            schema.as_matrix(members.encode(X)),
+            schema.places,
+            schema.from_matrix,
+        )
     return Probe(
         X,
+        columns,
+        inputs,
+        places,
         candidates.target.take(rows),
-        lambda changed: predictor.outputs(changed, method, candidates.n_jobs),
-        members.used_columns(X),
+        lambda changed: predictor.outputs_of_encoded(encode(changed), method, candidates.n_jobs),
         judge,
     )
 

@@ -44,7 +44,9 @@ def single_rows(X: Any, are_named: bool, as_given: bool) -> list[Any]:
     """As a service would get them: dicts, or one-row arrays where there are no names."""
     count = min(count_rows(X), N_ROWS)
     if are_named and has_names(X) and not as_given:
-        return list(as_frame(X).head(count).rename(columns=str).to_dict("records"))
+        frame = as_frame(X).head(count)
+        names = list(map(str, frame.columns))
+        return [dict(zip(names, row, strict=True)) for row in frame.to_numpy(object).tolist()]
     X = X.to_numpy() if hasattr(X, "to_numpy") and not are_named else X
     return [_safe_indexing(X, [at]) for at in range(count)]
 

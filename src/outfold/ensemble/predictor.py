@@ -80,6 +80,12 @@ class Members(Protocol):
     def held_data(self, names: list[str]) -> list[str]:
         """What of the training data a file would hold, as phrases."""
 
+    def without_rows(self) -> Self:
+        """As a pickle may hold them."""
+
+    def common_levels(self) -> set[str]:
+        """The cells that a file holds in any case."""
+
     def packages(self) -> set[str]:
         """Those that read any member's own format."""
 

@@ -39,6 +39,7 @@ class SearchMembers:
     fingerprints: Fingerprints
     carried: dict[str, Any]  # the parameters that a recipe carries, as plain values
     sample: Table | None = None  # of training rows, to time the models on; no file holds it
+    keeps_rows: bool = False
 
     @property
     def reading(self) -> Reading:
@@ -64,6 +65,11 @@ class SearchMembers:
     @cached_property
     def _needs_raw(self) -> bool:
         return any(model.inputs is None for model in self._own_models)
+
+    @property
+    def has_plain_columns(self) -> bool:
+        """Whether each of the user's columns becomes a few dense ones, and nothing else."""
+        return self.schema.summary is None and not self._needs_raw
 
     @property
     def _needed_columns(self) -> list[str]:
@@ -135,7 +141,7 @@ class SearchMembers:
         kinds |= {name: "text" for name in self._needed_columns if kinds[name] == "ignored"}
         roles = {self.roles.weight_column: "number", self.roles.group_column: "text"}
         for_scoring = {str(name): kind for name, kind in roles.items() if name is not None}
-        complete = {name for name, each in schema.categories.items() if each.has_every_level}
+        complete = {name for name, each in schema.categories.items() if each.rarely_meets_others}
         return Expected(
             kinds, levels, classes, schema.are_named, schema.reading, for_scoring, complete
         )
@@ -175,7 +181,13 @@ class SearchMembers:
         return [self.sample.take(slice(at, at + 1)) for at in range(count)]
 
     def held_data(self, names: list[str]) -> list[str]:
-        return exposure.held_by(self.schema, self.loaded_bags, self.fingerprints)
+        return exposure.held_by(self.schema, self.loaded_bags, self.fingerprints, self.keeps_rows)
+
+    def without_rows(self) -> Self:
+        return replace(self, bags=self.loaded_bags, sample=None)
+
+    def common_levels(self) -> set[str]:
+        return {name for each in self.schema.categories.values() for name in each.names}
 
     def packages(self) -> set[str]:
         firsts = [bag.models[0] for bag in self.loaded_bags.values()]

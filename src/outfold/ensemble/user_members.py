@@ -157,6 +157,13 @@ class UserMembers:
         repeated = [f"the common levels: {some_of(levels)}"] if levels else []
         return [exposure.ALWAYS, *repeated, f"{IN_ESTIMATORS}: {holders}"]
 
+    def without_rows(self) -> Self:
+        return self
+
+    def common_levels(self) -> set[str]:
+        levels = self.originals.levels if self.originals else {}
+        return {name for names in levels.values() for name in names}
+
     def packages(self) -> set[str]:
         return set()
 

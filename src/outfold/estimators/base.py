@@ -23,8 +23,9 @@ from outfold.ensemble.assessment import NO_TABLE, AnyAssessment, Assessment, rep
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.predictor import Predictor
 from outfold.estimators.parameters import limit
+from outfold.keeping import Keep
 from outfold.notices import warn
-from outfold.persistence.saving import Model, write_model
+from outfold.persistence.saving import Model, without_rows, write_model
 
 if TYPE_CHECKING:
     from outfold.report.page import Report
@@ -39,6 +40,7 @@ class Ensemble(BaseEstimator):
     max_latency_ms: float | None
     n_jobs: int | None
     client: Any
+    keep_rows: bool | None
     predictor_: Predictor
     assessment_: AnyAssessment
     warnings_: list[str]
@@ -55,6 +57,7 @@ class Ensemble(BaseEstimator):
         """A fit that fails must not leave new columns or classes beside old members."""
         self.__dict__.pop("predictor_", None)
         limit("max_latency_ms", self.max_latency_ms, "milliseconds")
+        Keep.of(self.keep_rows)
         self.warnings_ = []
 
     def _finish_fit(self, stack: Stack) -> None:
@@ -102,9 +105,33 @@ class Ensemble(BaseEstimator):
         return "predictor_" in self.__dict__
 
     def __getstate__(self) -> dict[str, Any]:
-        """A connection to a cluster cannot be pickled, and a fitted model does not need it."""
-        state: dict[str, Any] = super().__getstate__()
+        """A pickle is shipped as a model file is, so by default it holds no more of the rows."""
+        state = self._state()
+        if self.keep_rows or "predictor_" not in state or self.assessment_.stack is None:
+            return state
+        state.pop("_gate_rows", None)
+        model = without_rows(self._as_model())
+        fitted = {"predictor_": model.predictor, "assessment_": model.assessment}
+        return state | fitted | {"warnings_": model.warnings}
+
+    def _state(self) -> dict[str, Any]:
+        """A connection to a cluster cannot be copied, and a fitted model does not need it."""
+        state = dict(super().__getstate__())
         return state if isinstance(state.get("client", ""), str) else state | {"client": None}
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = memo[id(self)] = object.__new__(type(self))
+        other.__setstate__(copy.deepcopy(self._state(), memo))
+        return other
+
+    def _as_model(self) -> Model:
+        settings = self.get_params(deep=False)
+        return Model(self._kind, settings, self._predictor, self.assessment_, self.warnings_)
 
     def __sklearn_clone__(self) -> Self:
         if self.client is None:
@@ -202,9 +229,15 @@ class Ensemble(BaseEstimator):
         """
         assessment = self._assessment
         metric = assessment.metric or self._saved_metric()
-        return evaluating.evaluate(
+        evaluation = evaluating.evaluate(
             self.predictor_, X, y, sample_weight, metric, assessment.constant, self.n_jobs
         )
+        if metric is None and (used := evaluation.score.metric) != self.estimate_.metric:
+            warn(
+                f"A model file cannot hold your scorer, {self.estimate_.metric}, so this scores by "
+                f"{used}. To use the scorer, set it with `set_params(metric=...)`."
+            )
+        return evaluation
 
     def _saved_metric(self) -> str | None:
         """A model file holds a metric's name, and nothing of a scorer."""
@@ -240,9 +273,7 @@ class Ensemble(BaseEstimator):
 
         It holds a quick measure of the columns' importance, unless you ask for the full one.
         """
-        settings = self.get_params(deep=False)
-        model = Model(self._kind, settings, self._predictor, self.assessment_, self.warnings_)
-        write_model(Path(path), model, full_importance)
+        write_model(Path(path), self._as_model(), full_importance)
 
     def export(
         self,

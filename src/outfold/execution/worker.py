@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent import futures
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import loky
@@ -21,7 +22,9 @@ from outfold.learners.contract import Dataset, FoldFit
 _IDLE_SECONDS = 120
 _POLL_SECONDS = 0.02
 _SECONDS_BETWEEN_LOOKS = 1  # at the parent
-_idle_pools: dict[int, list[loky.ProcessPoolExecutor]] = {}  # by owner, as a fork copies this
+_idle_pools: dict[
+    int, list[tuple[loky.ProcessPoolExecutor, dict[str, Any]]]
+] = {}  # by owner, as forks copy it
 _held: dict[str, Any] = {}  # in the worker
 
 
@@ -38,9 +41,11 @@ class Worker:
     def _start(self, reuse: bool = False) -> None:
         if reuse:
             with contextlib.suppress(IndexError, loky.BrokenProcessPool):
-                self._pool = self._idle.pop()
-                self._receiving = self._pool.submit(_receive, *self._setup)
-                return
+                (self._pool, before), now = self._idle.pop(), _module_specs()
+                if all(now.get(name) is spec for name, spec in before.items()):
+                    self._receiving = self._pool.submit(_receive, *self._setup)
+                    return
+                self.end()  # it may hold a module as that was before a reload
         self._pool = loky.ProcessPoolExecutor(
             max_workers=1, timeout=_IDLE_SECONDS, initializer=_end_with, initargs=(os.getpid(),)
         )
@@ -86,10 +91,16 @@ class Worker:
     def release(self) -> None:
         with contextlib.suppress(RuntimeError):  # it has been ended
             self._pool.submit(_held_clear)
-            self._idle.append(self._pool)
+            self._idle.append((self._pool, _module_specs()))
 
     def end(self) -> None:
         self._pool.shutdown(kill_workers=True)
+
+
+def _module_specs() -> dict[str, Any]:
+    """A module gets a new spec each time that it is loaded."""
+    modules = sys.modules.copy().items()
+    return {name: each.__spec__ for name, each in modules if type(each) is ModuleType}
 
 
 def _megabytes(process: psutil.Process) -> float:

@@ -11,6 +11,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 
 from outfold.files.allowed import ALLOWED
 from outfold.files.archive import MOST_ARRAY_BYTES
+from outfold.files.sklearn_trees import check_trees
 
 
 class UntrustedError(ValueError):
@@ -57,6 +58,8 @@ def from_bytes(content: bytes, trusted: Iterable[str]) -> Any:
     try:
         # The check rows say whether another version matters.
         with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-            return skops.io.loads(content, trusted=needed)
+            estimator = skops.io.loads(content, trusted=needed)
     except Exception as error:
         raise EstimatorError(f"{type(error).__name__}: {error}") from error
+    check_trees(estimator)
+    return estimator

@@ -36,6 +36,7 @@ class Job:
     screen: Screen
     calendar: Calendar
     is_ordered: bool  # the model will predict rows that come later than these
+    may_keep_rows: bool
     learnt: dict[str, float] = field(default_factory=dict)
     progress: float = 1.0
 
@@ -112,6 +113,7 @@ class BuiltIn:
             screen,
             data.calendar,
             fold.ordered,
+            data.may_keep_rows,
         )
         model = self.train(job)
         if self.stop_at:

@@ -29,6 +29,7 @@ class Dataset:
     objective: Objective = field(default_factory=Objective)
     monotone: Array | None = None
     calendar: Calendar = field(default_factory=Calendar)
+    may_keep_rows: bool = False  # in the models of families that can do without
 
     def ranking(self, rows: Array) -> Ranking:
         """Of a table's columns, on these rows. All candidates on one fold share it."""

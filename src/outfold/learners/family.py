@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from outfold.files.plain import StoredType
+from outfold.keeping import Keep
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.custom import CustomLearner
 from outfold.target import Target
@@ -20,7 +21,7 @@ class Needs:
 
     target: Target
     is_monotone: bool = False
-    may_keep_rows: bool = True
+    keep: Keep = Keep.SUMMARIES
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,16 @@ class Family:
     _: KW_ONLY
     promise: float  # its claim on tuning time, beside LightGBM's 1
     keeps_of_rows: str  # what its model keeps of single training rows; empty for nothing
+    keeps_instead: str = ""  # unless it may keep rows; empty if it cannot do without them
     stored_types: tuple[StoredType, ...] = ()  # of its models
     shortest_budget: float = math.nan  # at which it takes part unasked; by default, none
     extra: str | None = None  # the optional package that it needs
     is_for_classes: bool = False
     is_quick: bool = False  # it fits in a small share of the others' time
+
+    @property
+    def needs_rows(self) -> bool:
+        return bool(self.keeps_of_rows) and not self.keeps_instead
 
     def objection(self, needs: Needs) -> str:
         assert isinstance(self.learner, BuiltIn)
@@ -45,6 +51,6 @@ class Family:
             return "cannot take row weights"
         if needs.is_monotone and not self.learner.can_be_monotone:
             return "cannot keep a monotonic constraint"
-        if not needs.may_keep_rows and self.keeps_of_rows:
+        if needs.keep is Keep.LEAST and self.keeps_of_rows:
             return "keeps training rows, or their targets, in the model"
         return ""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +19,8 @@ from outfold.learners.link import Link
 
 _MOST_PATHS_AT_ONCE = 60_000
 _MOST_LEAF_CELLS = 8_000_000
+# Leaves of one row give its target, and together its values.
+_FEWEST_IN_A_SAFE_LEAF = 3
 
 
 @dataclass
@@ -104,6 +107,7 @@ class Forest(BuiltIn):
         labels, weights = link.labels(target), target.weights
         kind = DecisionTreeRegressor if target.is_regression else DecisionTreeClassifier
         crowding = -(-len(matrix) * target.width * self.n_trees // _MOST_LEAF_CELLS)
+        fewest = 1 if job.may_keep_rows else _FEWEST_IN_A_SAFE_LEAF
         random = np.random.RandomState(job.seed)
         total = np.zeros((len(held_out), target.width))
         trees: list[tuple[Array, ...]] = []
@@ -115,6 +119,7 @@ class Forest(BuiltIn):
                 monotonic_cst=None if job.monotone is None else inputs.directions(job.monotone),
                 max_features=self.column_share,
                 min_samples_leaf=max(self.fewest_in_leaf, crowding),
+                min_samples_split=2 * fewest,
                 random_state=random,
             )
             if self.best_splits:
@@ -122,10 +127,11 @@ class Forest(BuiltIn):
                 weights = np.bincount(drawn, minlength=len(matrix)) * target.unit_weights
             with config_context(skip_parameter_validation=True):
                 tree.fit(matrix, labels, weights, check_input=False)
+            stand_ins = _bypass_small_leaves(tree.tree_, fewest)
             values = np.zeros((tree.tree_.node_count, target.width), np.float32)
             values[:, getattr(tree, "classes_", [0])] = tree.tree_.value[:, 0]
             total += values[tree.apply(held_out, check_input=False)]
-            trees.append(_flatten(tree.tree_, values, n_splits, n_leaves))
+            trees.append(_flatten(tree.tree_, stand_ins, values, n_splits, n_leaves))
             n_splits, n_leaves = n_splits + len(trees[-1][1]), n_leaves + len(trees[-1][4])
             spent = job.allowance.spent()
             if spent + (spent - setup) / len(trees) >= 1:
@@ -137,16 +143,34 @@ class Forest(BuiltIn):
         return model
 
 
-def _flatten(tree: Any, values: Array, first_split: int, first_leaf: int) -> tuple[Array, ...]:
-    splits = tree.children_left >= 0
+def _bypass_small_leaves(tree: Any, fewest: int) -> Array:
+    """Send a small leaf's rows to its sibling. Returns the node that each now stands for, or -1.
+
+    As a limit while growing, `fewest` would end a branch at its first unlucky random threshold.
+    """
+    nodes, is_small = np.arange(tree.node_count), tree.n_node_samples < fewest
+    stand_ins, sides = nodes.copy(), (tree.children_left, tree.children_right)
+    for side, sibling, threshold in zip(sides, sides[::-1], (-np.inf, np.inf), strict=True):
+        bypassed = (side >= 0) & is_small[side]
+        stand_ins[bypassed], tree.threshold[bypassed] = sibling[bypassed], threshold
+    while not np.array_equal(stand_ins, further := stand_ins[stand_ins]):
+        stand_ins = further
+    return np.where(is_small & (nodes > 0), -1, stand_ins)
+
+
+def _flatten(
+    tree: Any, stand_ins: Array, values: Array, first_split: int, first_leaf: int
+) -> tuple[Array, ...]:
+    is_kept = stand_ins == np.arange(tree.node_count)
+    splits, leaves = is_kept & (tree.children_left >= 0), is_kept & (tree.children_left < 0)
     numbers = np.where(
-        splits, first_split + splits.cumsum() - 1, ~(first_leaf + (~splits).cumsum() - 1)
+        splits, first_split + splits.cumsum() - 1, ~(first_leaf + leaves.cumsum() - 1)
     )
-    numbers = numbers.astype(np.int32)
+    numbers = numbers.astype(np.int32)[stand_ins]
     children = np.column_stack([tree.children_left[splits], tree.children_right[splits]])
     thresholds = rounded_down(tree.threshold[splits])
     columns = tree.feature[splits].astype(np.min_scalar_type(tree.n_features))
-    return numbers[:1], columns, thresholds, numbers[children.ravel()], values[~splits]
+    return numbers[:1], columns, thresholds, numbers[children.ravel()], values[leaves]
 
 
 _STORED = (
@@ -155,23 +179,15 @@ _STORED = (
     ),
 )
 FOREST_SPACE = {"column_share": (0.1, 1.0), "fewest_in_leaf": (1, 12, "log")}
-_KEPT = "leaves that can hold a single row's target"
+_family = partial(
+    Family,
+    space=FOREST_SPACE | TARGET_POWERS,
+    promise=0.1,
+    keeps_of_rows="leaves that can hold a single row's target",
+    keeps_instead="leaves with the mean target of three or more rows",
+    stored_types=_STORED,
+)
 FAMILIES = (
-    Family(
-        "extra_trees",
-        Forest(),
-        FOREST_SPACE | TARGET_POWERS,
-        promise=0.1,
-        keeps_of_rows=_KEPT,
-        stored_types=_STORED,
-        shortest_budget=0,
-    ),
-    Family(
-        "random_forest",
-        Forest(best_splits=True),
-        FOREST_SPACE | TARGET_POWERS,
-        promise=0.1,
-        keeps_of_rows=_KEPT,
-        stored_types=_STORED,
-    ),
+    _family("extra_trees", Forest(), shortest_budget=0),
+    _family("random_forest", Forest(best_splits=True)),
 )

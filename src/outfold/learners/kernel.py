@@ -1,7 +1,8 @@
 """Kernel ridge regression with a learnt length scale per column.
 
-Up to `cell_rows` rows it is exact. A larger table is cut into overlapping cells with an exact model
-in each, which keeps the cost linear in the rows and still uses the nearest of them.
+A table of over `cell_rows` rows is cut into overlapping cells with a model in each, which keeps the
+cost linear in the rows and still uses the nearest of them. A model rests on made-up landmarks, or
+on the rows themselves if it may keep them.
 """
 
 from dataclasses import dataclass, replace
@@ -19,9 +20,12 @@ from outfold.learners import matern
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.costs import MOST_CELLS, Experience, Shape, Sized
 from outfold.learners.family import Family
+from outfold.learners.landmarks import draw_landmarks, nearest
 from outfold.learners.link import Link
 
 _OVERLAP = 0.05
+_N_NEIGHBOURS = 6  # from which a landmark is drawn
+_LANDMARKS_PER_ROW = 0.4, 1.25  # in a full cell, and at most
 _LARGEST = 60_000  # in float16
 _CELLS_AT_ONCE = 50_000  # of the kernel matrix, which then stays in the cache
 # A class's fitted indicator becomes a probability through a soft floor and a power.
@@ -30,7 +34,7 @@ _SOFTNESS_AND_POWER = list(product((0.02, 0.05, 0.1, 0.2), (0.7, 1.0, 1.4, 2.0, 
 
 @dataclass
 class Cell:
-    """Rows' `points` relative to `centre`, their dual weights, and the cell's mean goal."""
+    """Landmark `points` relative to `centre`, their dual weights, and the cell's mean goal."""
 
     centre: Array
     points: Array
@@ -114,12 +118,14 @@ class Kernel(BuiltIn):
             size, copies = float(shape.rows), 1.0
             while size > cell_rows:
                 size, copies = size * 0.55, copies * 1.1
-            return copies * (3e-6 + size * (6e-9 + inputs * 3e-11 + size * 4e-12))
+            count = _count_landmarks(int(size), cell_rows)
+            per_pair = 1e-8 + inputs * 6e-11 + count * (2e-11 + count / size * 1.5e-11)
+            return copies * (3e-6 + count * per_pair)
 
         cell_rows = self.cell_rows
         while cell_rows > 1000 and shape.rows * per_row(cell_rows) > left:
             cell_rows = int(cell_rows * 0.7)
-        # The model keeps its rows, so their number is bounded however long the budget is.
+        # The model grows with its rows, so their number is bounded however long the budget is.
         rows = min(shape.affordable_rows(left, per_row(cell_rows)), int(MOST_CELLS / 20 / inputs))
         sized = replace(self, n_steps=steps, cell_rows=cell_rows, most_rows=shape.row_limit(rows))
         return Sized(
@@ -147,7 +153,8 @@ class Kernel(BuiltIn):
         def grow(rows: Array) -> Cut | Cell:
             points = matrix[rows]
             if len(rows) <= self.cell_rows:
-                return _fit_cell(points, goal[rows], row_noise[rows], job)
+                count = _count_landmarks(len(rows), self.cell_rows)
+                return _fit_cell(points, goal[rows], row_noise[rows], count, job)
             direction = _wide_direction(points, random)
             along = points @ direction
             order = np.argsort(along, kind="stable")
@@ -163,11 +170,28 @@ class Kernel(BuiltIn):
         return job.checkpoints.choose(models, lambda each: each.finish(fitted))
 
 
-def _fit_cell(points: Array, goal: Array, noise: Array, job: Job) -> Cell:
+def _count_landmarks(n_rows: int, cell_rows: int) -> int:
+    return max(int(min(np.multiply(_LANDMARKS_PER_ROW, (cell_rows, n_rows)))), 1)
+
+
+def _rounded(points: Array) -> Array:
+    """Rounded before the solve, which then stays exact, the landmarks take half the room."""
+    return np.clip(points, -_LARGEST, _LARGEST).astype(np.float16)
+
+
+def _fit_cell(points: Array, goal: Array, noise: Array, n_landmarks: int, job: Job) -> Cell:
+    """The rows are in random order."""
     centre, level = points.mean(axis=0), np.average(goal, axis=0, weights=1 / noise)
-    # Rounded before the solve, which then stays exact, the landmarks take half the room.
-    stored = np.clip(points - centre, -_LARGEST, _LARGEST).astype(np.float16)
+    stored = _rounded(points - centre)
     points, residuals = stored.astype(np.float32), (goal - level).astype(np.float32)
+    if not job.may_keep_rows:
+        near = nearest(points[:n_landmarks], points, min(_N_NEIGHBOURS, len(points)))
+        stored = _rounded(draw_landmarks(points, near[np.arange(n_landmarks) % len(near)]))
+        dual, n_used = matern.solve_on(
+            stored.astype(np.float32), points, residuals, noise, job.allowance
+        )
+        job.note_progress(n_used / len(points))
+        return Cell(centre, stored, dual, level)
     while True:
         try:
             dual = matern.solve(points, residuals, noise, job.allowance)
@@ -205,6 +229,7 @@ FAMILIES = (
         _SPACE,
         promise=0.15,
         keeps_of_rows="scaled training rows, as kernel landmarks",
+        keeps_instead="made-up points that lie among the rows, as kernel landmarks",
         stored_types=_STORED,
         shortest_budget=0,
     ),

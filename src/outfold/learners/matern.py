@@ -7,6 +7,8 @@ from outfold.arrays import Array
 from outfold.learners.contract import Allowance
 
 _PANEL = 192
+_ROWS_AT_ONCE = 500
+_JITTER = 1e-5
 _FURTHEST = 25  # keeps values above float32's denormals, on which arithmetic is very slow
 _SMALLEST_NOISE = 3e-4  # below this a float32 Cholesky factorisation starts to fail
 _LARGEST_NOISE = 30.0
@@ -58,6 +60,26 @@ def solve(points: Array, goal: Array, noise: Array, allowance: Allowance) -> Arr
     upper = factor[:end, :end].T
     half = solve_triangular(upper, goal[:end], trans="T", check_finite=False)
     return np.asarray(solve_triangular(upper, half, check_finite=False))
+
+
+def solve_on(
+    landmarks: Array, points: Array, goal: Array, noise: Array, allowance: Allowance
+) -> tuple[Array, int]:
+    """The landmarks' weights that fit these rows best, and how many rows there was time for."""
+    exact, form = landmarks.astype(float), as_landmarks(landmarks)
+    system, sums = kernel(exact, as_landmarks(exact)), np.zeros((len(exact), goal.shape[1]))
+    for start in range(0, len(points), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        scales = noise[rows, None] ** -0.5
+        values = np.multiply(kernel(points[rows], form), scales, dtype=float)
+        system += values.T @ values
+        sums += values.T @ (goal[rows] * scales)
+        if allowance.is_over():
+            break
+    system[np.diag_indices(len(system))] += _JITTER + 1e-13 * np.trace(system)
+    factor = np.linalg.cholesky(system).T
+    half = solve_triangular(factor, sums, trans="T", check_finite=False)
+    return solve_triangular(factor, half, check_finite=False), min(rows.stop, len(points))
 
 
 def learn_scales(

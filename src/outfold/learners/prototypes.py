@@ -16,10 +16,10 @@ from outfold.files.plain import StoredType
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.costs import Experience, Shape, Sized
 from outfold.learners.family import Family
+from outfold.learners.landmarks import draw_landmarks, nearest
 from outfold.learners.link import Link
 
 _COUNTS = (1, 2, 4, 8, 16, 32)  # of the nearest prototypes that are averaged
-_CELLS_AT_ONCE = 200_000  # of the distances, which then stay in the cache
 _PRIOR_ROWS = 0.3  # so that no class is impossible
 
 
@@ -38,13 +38,13 @@ class PrototypeModel:
         return self.points.astype(float)
 
     def predict(self, features: Table) -> Array:
-        return self.finish(self.nearest(features))
+        return self.finish(self.neighbours(features))
 
-    def nearest(self, table: Table) -> Array:
-        return _nearest(self.inputs.encode(table).astype(float), self._exact_points, self.count)
+    def neighbours(self, table: Table) -> Array:
+        return nearest(self.inputs.encode(table).astype(float), self._exact_points, self.count)
 
-    def finish(self, nearest: Array) -> Array:
-        total = sum(self.goals[each].astype(float) for each in nearest.T[: self.count])
+    def finish(self, neighbours: Array) -> Array:
+        total = sum(self.goals[each].astype(float) for each in neighbours.T[: self.count])
         mean = (total + self.prior) / (self.count + self.prior.sum())
         return self.link.rescale(mean) if self.link.is_regression else mean / mean.sum(1)[:, None]
 
@@ -58,7 +58,7 @@ class Prototypes(BuiltIn):
 
     def sized_for(self, shape: Shape, seconds: float, experience: Experience) -> Sized:
         inputs, count = shape.dense_inputs(self.most_numbers), self.most_prototypes
-        per_row = 2e-6 + min(count, shape.rows) * (4e-9 + inputs * 4e-11) + shape.width * 1e-7
+        per_row = 2e-6 + min(count, shape.rows) * (7e-9 + inputs * 7e-11) + shape.width * 1e-7
         rows = shape.affordable_rows(seconds, per_row)
         sized = replace(self, most_rows=shape.row_limit(rows))
         return Sized(sized, 0.003 + rows * per_row, shape.share_used(rows, 20_000) ** 0.5)
@@ -68,34 +68,25 @@ class Prototypes(BuiltIn):
         inputs, matrix = job.dense_inputs(self.most_numbers)
         anchors = sample_rows(len(matrix), self.most_prototypes, job.seed)
         rows_each = min(max(self.rows_each, 2 * len(matrix) // len(anchors)), len(matrix))
-        members = _nearest(matrix[anchors], matrix, rows_each)
+        members = nearest(matrix[anchors], matrix, rows_each)
+        points = None if job.may_keep_rows else draw_landmarks(matrix, members)
+        members = members if points is None else nearest(points, matrix, rows_each)
         shares = target.unit_weights[members]
         shares /= shares.sum(axis=1, keepdims=True)
-        points, goals = (_means(each, members, shares) for each in (matrix, job.link.goal(target)))
+        points = _means(matrix, members, shares) if points is None else points
+        goals = _means(job.link.goal(target), members, shares)
         prior = np.zeros(1) if target.is_regression else target.baseline() * _PRIOR_ROWS / rows_each
         counts = [min(count, len(anchors)) for count in _COUNTS]
         stored = points.astype(np.float16), goals.astype(np.float32)
         model = PrototypeModel(inputs, *stored, prior, job.link, counts[-1])
-        nearest = model.nearest(held_out) if len(held_out) else np.empty(0)
+        near = model.neighbours(held_out) if len(held_out) else np.empty(0)
         models = [replace(model, count=count) for count in counts]
-        return job.checkpoints.choose(models, lambda each: each.finish(nearest))
+        return job.checkpoints.choose(models, lambda each: each.finish(near))
 
 
 def _means(values: Array, members: Array, shares: Array) -> Array:
     pairs = zip(shares.T, members.T, strict=True)
     return np.asarray(sum(share[:, None] * values[rows] for share, rows in pairs))
-
-
-def _nearest(rows: Array, points: Array, count: int) -> Array:
-    """For each row, the positions of the `count` nearest points, the nearest first."""
-    halves, step = np.einsum("pc,pc->p", points, points) / 2, max(_CELLS_AT_ONCE // len(points), 8)
-    found = []
-    for start in range(0, len(rows), step):
-        distances = halves - rows[start : start + step] @ points.T
-        near = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        order = np.argsort(np.take_along_axis(distances, near, axis=1), axis=1, kind="stable")
-        found.append(np.take_along_axis(near, order, axis=1))
-    return np.concatenate(found)
 
 
 _STORED = (StoredType("PrototypeModel", PrototypeModel, "inputs points goals prior link count"),)
@@ -106,6 +97,7 @@ FAMILIES = (
         {},
         promise=0,
         keeps_of_rows="means of a few neighbouring training rows, and of their targets",
+        keeps_instead="made-up points, each with the mean target of a few rows near it",
         stored_types=_STORED,
         shortest_budget=0,
         is_quick=True,

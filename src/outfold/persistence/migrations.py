@@ -3,12 +3,17 @@
 import math
 from typing import Any
 
+import numpy as np
+
 # By format version and tag: the fields that it added, with the values that earlier files imply.
 _ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
         "Schema": {"is_precise": False},
         "DenseInputs": {"bounds": None},
         "GivenMembers": {"warnings": [], "latency_ms": math.nan, "frontier": {}},
+        "Terms": {"buckets": np.empty(0, np.int32)},
+        "Fingerprints": {"n_slots": None},
+        "Estimate": {"scope": ""},
         "Link": {"shift": 0.05},
         "Format": {"had_unreadable": True, "plain_only": True},
     },

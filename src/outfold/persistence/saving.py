@@ -2,13 +2,15 @@
 
 import json
 import platform
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from outfold.columns.schema import KINDS
 from outfold.combiners.pool import Combiner, Pool
-from outfold.ensemble.assessment import AnyAssessment, contents_of
+from outfold.ensemble.assessment import AnyAssessment, SavedAssessment, contents_of
+from outfold.ensemble.exposure import without_cells
 from outfold.ensemble.predictor import Predictor
 from outfold.ensemble.search_members import SearchMembers
 from outfold.ensemble.user_members import UserMembers
@@ -39,13 +41,49 @@ class Model:
     warnings: list[str]
 
 
-def write_model(path: Path, model: Model, full_importance: bool = False) -> None:
-    predictor, assessment, combination = (
-        model.predictor,
-        model.assessment,
-        model.predictor.combination,
+def without_rows(model: Model, full_importance: bool = False) -> Model:
+    """With what it has found out about itself, in place of the rows that it found that on."""
+    predictor, found = model.predictor, model.assessment
+    members, contents, constant = (
+        predictor.members,
+        contents_of(found, full_importance),
+        found.constant,
     )
-    estimate, contents = assessment.estimate, contents_of(assessment, full_importance)
+    if isinstance(members, SearchMembers) and found.stack and members.carried["has_scorer"]:
+        # A scorer cannot be stored, so a loaded model has the default metric in its place.
+        constant = found.stack.candidates.target.baseline()
+    known = {*members.common_levels(), *contents.classes, *found.board["name"], contents.target}
+    known |= {*KINDS, "shuffle", *(name for name, _, _ in contents.columns)}
+    reasons = [without_cells(each, known) for each in found.board["reason"]]
+    saved = SavedAssessment(
+        found.estimate,
+        found.verdict,
+        found.board | {"reason": reasons},
+        found.conformal,
+        contents,
+        found.held_data,
+        found.checks,
+        *found.timings,
+        found.recipe,
+        constant if isinstance(members, SearchMembers) else None,
+        metric=found.metric,
+    )
+    return replace(
+        model,
+        predictor=replace(predictor, members=members.without_rows()),
+        assessment=saved,
+        warnings=[without_cells(each, known) for each in model.warnings],
+    )
+
+
+def write_model(path: Path, model: Model, full_importance: bool = False) -> None:
+    model = without_rows(model, full_importance)
+    predictor, assessment = model.predictor, model.assessment
+    combination, estimate, contents = (
+        predictor.combination,
+        assessment.estimate,
+        assessment.contents,
+    )
     findings = Findings(
         estimate,
         assessment.verdict,
@@ -91,11 +129,7 @@ def write_model(path: Path, model: Model, full_importance: bool = False) -> None
 def _stored_members(model: Model) -> FoundMembers | GivenMembers:
     predictor, assessment, members = model.predictor, model.assessment, model.predictor.members
     if isinstance(members, SearchMembers):
-        constant = assessment.constant
-        if members.carried["metric"] is None and assessment.stack is not None:
-            # A scorer cannot be stored, so a loaded model has the default metric in its place.
-            constant = assessment.stack.candidates.target.baseline()
-        assert constant is not None
+        assert assessment.constant is not None
         return FoundMembers(
             members.schema,
             members.loaded_bags,
@@ -104,7 +138,7 @@ def _stored_members(model: Model) -> FoundMembers | GivenMembers:
             members.fingerprints,
             model.warnings,
             assessment.recipe,
-            constant,
+            assessment.constant,
             *assessment.timings,
         )
     assert isinstance(members, UserMembers)

@@ -123,7 +123,7 @@ STORED_TYPES = (
         "reasons are_named raw_columns is_precise reading",
     ),
     StoredType("Levels", Levels, "names n_repeated common_shares single_share"),
-    StoredType("Terms", Terms, "words idf length"),
+    StoredType("Terms", Terms, "words idf length buckets"),
     StoredType("SparseSummary", SparseSummary, "columns scales directions"),
     StoredType(
         "Profile",
@@ -145,7 +145,7 @@ STORED_TYPES = (
     StoredType(
         "EstimatorModel", EstimatorModel, "estimator method width seen labels kernel_columns"
     ),
-    StoredType("Fingerprints", Fingerprints, "keys share"),
+    StoredType("Fingerprints", Fingerprints, "keys share n_slots"),
     StoredType("Conformal", Conformal, "quantiles n_rows knots sizes lowest"),
     StoredType("Verdict", Verdict, "best_single over_best_single over_baseline"),
     StoredType("Gain", Gain, "rival metric rivals_score value low high"),
@@ -180,7 +180,9 @@ STORED_TYPES = (
         "kind decimal unit sizes day_first is_dotted minutes_first had_unreadable plain_only",
     ),
     StoredType(
-        "Estimate", Estimate, "metric value low high baseline beats_baseline greater_is_better"
+        "Estimate",
+        Estimate,
+        "metric value low high baseline beats_baseline greater_is_better scope",
     ),
     StoredType("Objective", Objective, "kind parameter"),
     StoredType("Originals", Originals, "container width names dtypes kinds levels"),

@@ -40,9 +40,11 @@ def as_plain(carried: Mapping[str, Any]) -> dict[str, Any]:
     """Column names become text. A scorer is an object, so it must be passed again."""
     plain = {key: None if callable(value) else value for key, value in carried.items()}
     by_column = {key: value for key, value in plain.items() if isinstance(value, Mapping)}
-    return plain | {
-        key: {str(name): each[name] for name in each} for key, each in by_column.items()
-    }
+    return (
+        plain
+        | {"has_scorer": callable(carried["metric"])}
+        | {key: {str(name): each[name] for name in each} for key, each in by_column.items()}
+    )
 
 
 def describe_member(candidate: Candidate, own: Mapping[str, Family]) -> dict[str, Any]:
@@ -85,6 +87,7 @@ class Recipe:
     combiner: str
     has_correction: bool
     members: list[dict[str, Any]]
+    has_scorer: bool
 
     @classmethod
     def read(cls, source: Mapping[str, Any] | str | PathLike[str]) -> Self:
@@ -124,7 +127,13 @@ class Recipe:
         carried = {key: content.get(key) for key in CARRIED}
         has_correction = bool(content.get("correction"))
         return cls(
-            content["task"], carried, counts[0] + 1, content["combiner"], has_correction, members
+            content["task"],
+            carried,
+            counts[0] + 1,
+            content["combiner"],
+            has_correction,
+            members,
+            bool(content.get("has_scorer")),
         )
 
     @property

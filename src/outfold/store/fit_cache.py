@@ -7,12 +7,14 @@ import math
 import os
 import pickle
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
+from outfold.columns.table import Table
 from outfold.execution.tasks import Outcome, Task, fit_again
 from outfold.extras import core_versions, installed_version
 from outfold.files.atomic import replacing
@@ -31,6 +33,9 @@ class FitCache:
 
     def __init__(self, store: Store, data: Dataset, folds: list[Fold]) -> None:
         self._data, self._plan = data, Fingerprint(folds).digest
+        # The user's own columns come with a raw candidate, and matter only to such a one.
+        if isinstance(data.features, Table):
+            data = replace(data, features=replace(data.features, raw=None))
         self._folder = store.folder / Fingerprint((data, core_versions())).digest
         self._learners: dict[int, tuple[Learner, Fingerprint]] = {}
         self._has_warned = False
@@ -46,7 +51,12 @@ class FitCache:
         is_timed = isinstance(task.learner, BuiltIn) and math.isfinite(task.seconds)
         learner = self._fingerprint(task.learner).digest
         key = learner, extras_version(task.learner), digest_of(task.fold), is_timed
-        return self._folder / f"{Fingerprint(key).digest}{RECORD_SUFFIX}"
+        raw = self._raw_digest if getattr(task.learner, "is_raw", False) else None
+        return self._folder / f"{Fingerprint((key, raw)).digest}{RECORD_SUFFIX}"
+
+    @cached_property
+    def _raw_digest(self) -> str:
+        return Fingerprint(self._data.features.raw).digest
 
     def recall(self, task: Task) -> Outcome | None:
         path = None if _is_already_fitted(task) else self._place(task)

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from outfold.arrays import Array, sample_rows
-from outfold.assessment.guards import giveaways, ignored_counters, order_in_time
+from outfold.assessment.guards import giveaways, ignored_counters
 from outfold.columns.copies import Fingerprints
 from outfold.columns.formats import Reading
 from outfold.columns.roles import Roles
@@ -43,6 +43,7 @@ from outfold.estimators.base import Classifier, Ensemble, Regressor
 from outfold.estimators.parameters import limit, open_store, seed_of
 from outfold.execution.cores import count_cores
 from outfold.files.atomic import replacing
+from outfold.keeping import Keep
 from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
 from outfold.learners.family import Family, Needs
@@ -70,8 +71,9 @@ _PARAMETERS = """
         Seconds for the whole of `fit`. None needs `max_models`, and makes the search repeatable.
     metric : str or scorer, optional
         What the learners, the blend and the decision threshold aim at. Log loss or RMSE by default.
-    cv : "auto", int, splitter or list of (train, held-out) positions
-        "auto" picks shuffled folds, or one hold-out, from the table's size and the budget.
+    cv : "auto", "shuffle", int, splitter or list of (train, held-out) positions
+        "auto" picks folds, or one hold-out, from the table's size and the budget. They are in time
+        order if the rows are a series sorted by date. "shuffle" picks shuffled ones in any case.
     max_models : int, optional
         The most candidates to try, not counting your own estimators as given.
     include, exclude : list of str, optional
@@ -92,8 +94,9 @@ _PARAMETERS = """
         Train the members of this `recipe()` with its weights, in place of a search.
     max_latency_ms : float, optional
         Keep the best stack that predicts one row, as a dict, within this time on this machine.
-    keep_rows : bool
-        If False, leave out row hashes, and the families whose models hold training rows.
+    keep_rows : bool, optional
+        By default a model file or pickle holds no training row and no rare word. True allows them,
+        for exact kernels. False also leaves out all hashes, and families that summarise few rows.
     store : folder, optional
         Keep each finished fit there, and go on from those that it has.
     client : Dask client or scheduler address, optional
@@ -147,7 +150,7 @@ class _AutoStack(Ensemble):
         column_kinds: Any = None,
         from_recipe: Any = None,
         max_latency_ms: float | None = None,
-        keep_rows: bool = True,
+        keep_rows: bool | None = None,
         store: Any = None,
         client: Any = None,
         n_jobs: int | None = -1,
@@ -206,7 +209,7 @@ class _AutoStack(Ensemble):
         """
         started = time.perf_counter()
         self._begin_fit()
-        recipe, budget = self._read_recipe(), math.inf
+        recipe, budget, keep = self._read_recipe(), math.inf, Keep.of(self.keep_rows)
         if recipe is None:
             budget = limit("time_budget", self.time_budget, "seconds")
             planning.check_search_ends(budget, self.max_models)
@@ -224,7 +227,7 @@ class _AutoStack(Ensemble):
         )
 
         self._warn(*problem.parse(carried["column_kinds"], carried["monotone"], Reading.of(X)))
-        schema, table = problem.encode(_CHARACTERS_PER_SECOND * budget, _any_raw(own))
+        schema, table = problem.encode(_CHARACTERS_PER_SECOND * budget, _any_raw(own), keep)
         self._describe(schema, metric.name)
         target = self._guard(problem, schema, table)
         splits = problem.splits(self.cv, seed)
@@ -234,18 +237,24 @@ class _AutoStack(Ensemble):
         choice = CombinerChoice(
             Origin.SEARCH, self.final_estimator, metric, seed, monotone is not None
         )
-        plan = self._plan(
-            recipe, own, budget, Needs(target, choice.is_monotone, bool(self.keep_rows))
-        )
+        plan = self._plan(recipe, own, budget, Needs(target, choice.is_monotone, keep))
+        self._warn(*planning.rows_kept_by(plan, own, keep))
         data = Dataset(
-            table, target, metric.objective, monotone, schema.calendar(roles.time_column)
+            table,
+            target,
+            metric.objective,
+            monotone,
+            schema.calendar(roles.time_column),
+            keep is Keep.ROWS,
         )
-        fingerprints = Fingerprints.of(table) if self.keep_rows else Fingerprints.none()
+        fingerprints = Fingerprints.of(table, keep)
         request = self._request(started, budget, plan, choice, target, on_progress)
         found = run_search(request, data, splits, open_store(self.store), self.client)
 
         sample = table.take(sample_rows(len(table), _ROWS_TO_TIME))
-        members = SearchMembers(schema, found.bags, fingerprints, as_plain(carried), sample)
+        members = SearchMembers(
+            schema, found.bags, fingerprints, as_plain(carried), sample, keep is Keep.ROWS
+        )
         candidates = self._candidates(found, problem, members, own, name_of(y))
         self._finish_fit(_stack_of(candidates, choice, found, recipe, data, budget))
         self._warn_of_surprises(candidates, own)
@@ -267,15 +276,14 @@ class _AutoStack(Ensemble):
 
     def _saved_metric(self) -> str | None:
         """It may have come from a recipe."""
-        return cast(SearchMembers, self.predictor_.members).carried["metric"]
+        return self.metric or cast(SearchMembers, self.predictor_.members).carried["metric"]
 
     def _guard(self, problem: Problem, schema: Schema, table: Table) -> Target:
         """Look for leaks before the search, and return the target with any copies grouped."""
+        self._warn(*problem.follow_time(schema, table, self.cv))
         self._warn(*problem.keep_copies_apart(table, self.cv))
         target = problem.target.take(np.flatnonzero(problem.target.present))
         self._warn(*ignored_counters(schema), *giveaways(schema, table, target))
-        if problem.makes_shuffled_folds(self.cv):
-            self._warn(*order_in_time(schema, table, target))
         return target
 
     def _read_recipe(self) -> Recipe | None:
@@ -284,6 +292,11 @@ class _AutoStack(Ensemble):
         recipe = Recipe.read(self.from_recipe)
         if recipe.task != self._task:
             raise ValueError(f"The recipe is for {recipe.task}, but this is {self._task}.")
+        if recipe.has_scorer and self.metric is None:
+            raise ValueError(
+                "The recipe was made with a scorer of your own, which it cannot hold. Pass that "
+                "scorer, or a metric's name, as `metric`."
+            )
         return recipe
 
     @property
@@ -369,6 +382,7 @@ class _AutoStack(Ensemble):
             (problem.held_out_rows(probed), probed),
             found.steering,
             will_improve=not problem.has_validation,
+            scope=problem.scope,
             n_jobs=self.n_jobs,
             recipe_header={"task": self._task, **members.carried, "folds": found.n_folds},
             recipe_members={

@@ -7,6 +7,8 @@ from typing import Any
 
 from outfold.ensemble.variants import STACK_ROWS
 from outfold.estimators import members
+from outfold.figures import some_of
+from outfold.keeping import Keep
 from outfold.learners.family import Family, Needs
 from outfold.learners.registry import FAMILIES
 from outfold.search.custom import own_family
@@ -34,6 +36,18 @@ def own_families(extra_candidates: Any, target: Target, seed: int) -> dict[str, 
         if "_trial_" in name:
             raise ValueError(f"{name!r} cannot name a candidate: '_trial_' marks tuned settings.")
     return {name: own_family(name, estimator, target, seed) for name, estimator in pairs}
+
+
+def rows_kept_by(plan: Plan, own: dict[str, Family], keep: Keep) -> list[str]:
+    """To name a family that needs rows is to allow them, and the user should know that."""
+    planned = {each.family for each in plan.given} | {each.family for each in plan.entries}
+    names = sorted(name for name in planned - own.keys() if FAMILIES[name].needs_rows)
+    if keep is Keep.ROWS or not names:
+        return []
+    return [
+        f"You asked for {some_of(names)}, whose models can hold training rows. If one joins the "
+        "stack, so does the model file. Pass `keep_rows=True` to say that you accept this."
+    ]
 
 
 def plan_search(

@@ -1,5 +1,6 @@
 """From the arguments of an automatic stack's `fit` to what its search works on."""
 
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -11,6 +12,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array, count_rows
+from outfold.assessment.time_order import find_dates, likeness_of_neighbours
 from outfold.columns.containers import own_columns
 from outfold.columns.copies import describe_copies, find_copies
 from outfold.columns.formats import Reading
@@ -21,10 +23,20 @@ from outfold.columns.table import Table
 from outfold.columns.typed_frames import parse_frame, ranks_in_time
 from outfold.estimators.automatic.roles import read_kinds
 from outfold.folds import Fold, forward_folds, make_folds
+from outfold.keeping import Keep
 from outfold.search.splits import Splits
 from outfold.target import read_target
 
 _MOST_CLASSES = 1000
+_IN_TIME_ORDER = (
+    "The rows are in order of {!r} and depend on their neighbours, so they are validated in time "
+    "order. If you will predict rows from the same period, pass `cv='shuffle'`."
+)
+_LIKE_NEIGHBOURS = (
+    "Neighbouring rows have like targets (correlation {:.2f}), as rows in time order or in groups "
+    "do, but no column says which. The folds are shuffled, so for later rows or new groups the "
+    "scores are too good: name a time column or a group column."
+)
 
 
 class Problem:
@@ -41,6 +53,8 @@ class Problem:
         classify: bool,
     ) -> None:
         self._given, self._roles = [X], roles
+        self._times: Array | None = None  # of a series that was found
+        self.scope = ""
         self._frames = [as_frame(X)]
         self._n_training = count_rows(self._frames[0])
         weights = roles.given_or_read(weights, "sample_weight", "weight_column", self._frames[0])
@@ -106,12 +120,12 @@ class Problem:
         self._reading = reading
         return notes
 
-    def encode(self, most_characters: float, with_raw: bool) -> tuple[Schema, Table]:
+    def encode(self, most_characters: float, with_raw: bool, keep: Keep) -> tuple[Schema, Table]:
         """The schema of the parsed training rows, and the table of all rows that have weight."""
         present, self._with_raw = np.split(self.target.present, [self._n_training]), with_raw
         kept = [_rows_of(frame, mask) for frame, mask in zip(self._frames, present, strict=False)]
         schema, table = learn_schema(
-            kept[0], most_characters, self._kinds, self.target.is_regression, self._reading
+            kept[0], most_characters, self._kinds, self.target.is_regression, self._reading, keep
         )
         schema.are_named = has_names(self._given[0])
         if with_raw and schema.are_named:
@@ -125,9 +139,28 @@ class Problem:
         return schema, tables[0].followed_by(tables[1]) if self.has_validation else tables[0]
 
     def makes_shuffled_folds(self, cv: Any) -> bool:
-        is_ours = isinstance(cv, Integral) or (isinstance(cv, str) and cv == "auto")
+        is_ours = isinstance(cv, Integral) or _is_one_of(cv, "auto", "shuffle")
         has_columns = self._roles.fold_column is not None or self._roles.time_column is not None
-        return is_ours and not has_columns and not self.has_validation
+        return is_ours and not has_columns and not self.has_validation and self._times is None
+
+    def follow_time(self, schema: Schema, table: Table, cv: Any) -> list[str]:
+        """Validate a series in time order, unless `cv` says otherwise. Returns what to say."""
+        if not self.makes_shuffled_folds(cv):
+            return []
+        present = self.target.present
+        target = self.target.take(np.flatnonzero(present))
+        if (dates := find_dates(schema, table, target)) is None:
+            likeness = likeness_of_neighbours(target) if _is_one_of(cv, "auto") else 0
+            return [_LIKE_NEIGHBOURS.format(likeness)] if likeness else []
+        if dates.is_series and _is_one_of(cv, "auto"):
+            times = np.zeros(len(present), int)
+            times[present] = np.unique(dates.times, return_inverse=True)[1]
+            with suppress(ValueError):  # every group may go on to the end
+                forward_folds(times, None, self.target)
+                self._times, self.scope = times, f"for rows that are later in {dates.name!r}"
+                return [_IN_TIME_ORDER.format(dates.name)]
+        self.scope = f"for rows from the same period of {dates.name!r}, not for later ones"
+        return []
 
     def keep_copies_apart(self, table: Table, cv: Any) -> list[str]:
         """So that no record is scored by a model of its own copy. Says what that took."""
@@ -156,10 +189,10 @@ class Problem:
 
     def splits(self, cv: Any, seed: int) -> Splits:
         roles, target, frame = self._roles, self.target, self._frames[0]
-        is_automatic = isinstance(cv, str) and cv == "auto"
+        is_automatic = _is_one_of(cv, "auto", "shuffle")
         is_count = isinstance(cv, Integral) and roles.time_column is not None
         ways = {
-            "cv": not (is_automatic or is_count),
+            "cv": not (_is_one_of(cv, "auto") or is_count),
             "a fold column": roles.fold_column is not None,
             "a time column": roles.time_column is not None,
             "a validation table": self.has_validation,
@@ -177,15 +210,19 @@ class Problem:
         if (column := roles.read("time_column", frame)) is not None:
             if is_count and cv < 1:
                 raise ValueError(f"cv must be 1 or more, not {cv}.")
-            times = ranks_in_time(column)
-            return Splits(
-                target, seed, forward_folds(times, cv if is_count else None, target), times
-            )
+            self._times = ranks_in_time(column)
+        if (times := self._times) is not None:
+            folds = forward_folds(times, cv if is_count else None, target)
+            return Splits(target, seed, folds, times)
         if (column := roles.read("fold_column", frame)) is not None:
             cv, is_automatic = _folds_from(column), False
         if is_automatic:
             return Splits(target, seed)
         return Splits(target, seed, *make_folds(cv, frame, target, seed))
+
+
+def _is_one_of(cv: Any, *words: str) -> bool:
+    return isinstance(cv, str) and cv in words
 
 
 def _rows_of(frame: Any, mask: Array) -> Any:

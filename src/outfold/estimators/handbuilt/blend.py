@@ -1,5 +1,6 @@
 """Hold-out blending."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self, cast
@@ -9,7 +10,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array
-from outfold.assessment.in_fold import find_in_fold
+from outfold.assessment.in_fold import find_in_fold, settle_in_fold
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.predictor import Predictor
 from outfold.ensemble.user_members import UserMembers
@@ -38,6 +39,8 @@ _PARAMETERS = """
         The share of rows for the combiner. The members never train on them.
     gate : Gate, optional
         Sets a fifth of the members' rows aside to admit or replace each member.
+    trusted : names of frozen members
+        These are blended even if they seem to have been fitted on these rows.
     stack_method : {"auto", "predict_proba", "decision_function", "predict"}
         What classifiers hand on. "auto" takes the first that a member has.
     passthrough : bool
@@ -46,6 +49,8 @@ _PARAMETERS = """
         What the default combiner, the decision threshold and the scores aim at.
     max_latency_ms : float, optional
         Keep the best stack that predicts one row within this time on this machine.
+    keep_rows : bool, optional
+        True lets a pickle hold the out-of-fold predictions, and the rows that explanations use.
     n_jobs : int, optional
         Cores for all fits together. None fits one at a time and leaves members' threads alone.
     store : folder, optional
@@ -88,10 +93,12 @@ class _Blend(Ensemble):
         *,
         holdout: float = 0.2,
         gate: Gate | None = None,
+        trusted: Collection[str] = (),
         stack_method: str = "auto",
         passthrough: bool = False,
         metric: Any = None,
         max_latency_ms: float | None = None,
+        keep_rows: bool | None = None,
         n_jobs: int | None = None,
         store: Any = None,
         client: Any = None,
@@ -102,10 +109,12 @@ class _Blend(Ensemble):
         self.final_estimator = final_estimator
         self.holdout = holdout
         self.gate = gate
+        self.trusted = trusted
         self.stack_method = stack_method
         self.passthrough = passthrough
         self.metric = metric
         self.max_latency_ms = max_latency_ms
+        self.keep_rows = keep_rows
         self.n_jobs = n_jobs
         self.store = store
         self.client = client
@@ -162,11 +171,11 @@ class _Blend(Ensemble):
     def _check_frozen_rows(self, table: OutOfFold, learners: Learners) -> None:
         frozen = [name for name, each in learners.items() if is_frozen(each.estimator)]
         if frozen and "decision_function" not in table.methods.values():
-            for name in find_in_fold(table, {}).keys() & frozen:
-                self._warn(
-                    f"The errors of {name!r} are suspiciously small. If it was fitted on these "
-                    "rows, the weights and the estimate are wrong: use rows that it never saw."
-                )
+            trusted = [self.trusted] if isinstance(self.trusted, str) else self.trusted
+            found = find_in_fold(table, {}).items()
+            self._warn(
+                *settle_in_fold({n: s for n, s in found if n in frozen and n not in trusted})
+            )
 
     def _fit_through_gate(self, gate: Gate, loop: FoldLoop, fold: Fold) -> None:
         data, firsts, reserves = loop.data, loop.learners[0], loop.reserves

@@ -40,6 +40,8 @@ _PARAMETERS = """
         What the default combiner, the decision threshold and the scores aim at.
     max_latency_ms : float, optional
         Keep the best stack that predicts one row within this time on this machine.
+    keep_rows : bool, optional
+        True lets a pickle hold the out-of-fold predictions, and the rows that explanations use.
     n_jobs : int, optional
         Cores for all fits together. None fits one at a time and leaves members' threads alone.
     store : folder, optional
@@ -85,6 +87,7 @@ class _Stack(TransformerMixin, Ensemble):
         refit: bool | str = "auto",
         metric: Any = None,
         max_latency_ms: float | None = None,
+        keep_rows: bool | None = None,
         n_jobs: int | None = None,
         store: Any = None,
         client: Any = None,
@@ -99,6 +102,7 @@ class _Stack(TransformerMixin, Ensemble):
         self.refit = refit
         self.metric = metric
         self.max_latency_ms = max_latency_ms
+        self.keep_rows = keep_rows
         self.n_jobs = n_jobs
         self.store = store
         self.client = client

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from outfold.arrays import Array
-from outfold.assessment.in_fold import find_in_fold
+from outfold.assessment.in_fold import InFold, find_in_fold, settle_in_fold
 from outfold.columns.typed_frames import ranks_in_time
 from outfold.estimators.outside.blended import Blended
 from outfold.estimators.outside.columns import (
@@ -225,17 +225,6 @@ def _flag_in_fold(
     table: OutOfFold, tests: Mapping[str, Array], trusted: Collection[str], notes: list[str]
 ) -> list[str]:
     """Returns those to leave out."""
-    flagged = {
-        name: is_proven
-        for name, is_proven in find_in_fold(table, tests).items()
-        if name not in trusted
-    }
-    for name, is_proven in flagged.items():
-        notes.append(
-            f"{name!r} looks in-fold: it is far better than the others, and differs from them much "
-            "more than it does on the test rows. It is left out, unless you name it in `trusted`."
-            if is_proven
-            else f"{name!r} looks in-fold: its errors are suspiciously small. If its model saw "
-            "these rows, the weights and the estimate are wrong. Test predictions help to tell."
-        )
-    return [name for name, is_proven in flagged.items() if is_proven]
+    found = {name: sign for name, sign in find_in_fold(table, tests).items() if name not in trusted}
+    notes += settle_in_fold(found)
+    return [name for name, sign in found.items() if sign is InFold.PROVEN]
