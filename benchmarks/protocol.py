@@ -35,7 +35,7 @@ def read_manifest(folder: Path) -> dict[str, dict[str, str]]:
         return {row["name"]: row for row in csv.DictReader(lines)}
 
 
-def _load(folder: Path, name: str) -> tuple[dict[str, str], pd.DataFrame, np.ndarray]:
+def load_table(folder: Path, name: str) -> tuple[dict[str, str], pd.DataFrame, np.ndarray]:
     entry = read_manifest(folder)[name]
     X = pd.read_parquet(folder / f"{name}.parquet")
     y = X.pop(entry["target"]).to_numpy()
@@ -45,7 +45,7 @@ def _load(folder: Path, name: str) -> tuple[dict[str, str], pd.DataFrame, np.nda
 
 
 def load_split(folder: Path, name: str, seed: int) -> Split:
-    entry, X, y = _load(folder, name)
+    entry, X, y = load_table(folder, name)
     strata = None if entry["task"] == "regression" else y
     parts = train_test_split(X, y, test_size=1 / 3, random_state=seed, stratify=strata)
     return Split(entry["task"], *parts)
@@ -53,7 +53,7 @@ def load_split(folder: Path, name: str, seed: int) -> Split:
 
 def load_later_split(folder: Path, name: str, origin: float) -> Split:
     """Train on the rows up to the share `origin`, and test on the next fifth of the table."""
-    entry, X, y = _load(folder, name)
+    entry, X, y = load_table(folder, name)
     order = np.argsort(X[entry["time_column"]].to_numpy(), kind="stable")
     train, test, _ = np.split(order, [round(len(y) * each) for each in (origin, origin + 0.2)])
     return Split(

@@ -9,17 +9,9 @@ from outfold.arrays import Array
 
 _CELLS_AT_ONCE = 200_000  # of the distances, which then stay in the cache
 _N_TRIED = 300
-_SCATTERS = (
-    0.6,
-    0.8,
-    0.95,
-    1.1,
-    1.25,
-    1.45,
-    1.7,
-    2.0,
-    2.5,
-)  # in standard deviations of a neighbourhood
+# In standard deviations of a neighbourhood. The first keeps the spread of a column that the
+# distances hardly count.
+_SCATTERS = (0.95, 1.1, 1.25, 1.45, 1.7, 2.0, 2.5)
 # Quantiles of distance that are compared. The points' are lower, to allow for sampling error.
 _OF_POINTS, _OF_ROWS = (0.07, 0.46), (0.1, 0.5)
 
