@@ -43,9 +43,9 @@ def fit(split: Split, budget: float, seed: int, **settings):
     return kind(budget, random_state=seed, **settings).fit(split.X_train, split.y_train)
 
 
-def run(split: Split, budget: float, seed: int) -> dict:
+def run(split: Split, budget: float, seed: int, **settings) -> dict:
     start = time.perf_counter()
-    model = fit(split, budget, seed)
+    model = fit(split, budget, seed, **settings)
     seconds, estimate = time.perf_counter() - start, model.estimate_
     predict = model.predict if split.task == "regression" else model.predict_proba
     found = {"loss": split.loss(predict(split.X_test)), "seconds": seconds}
@@ -79,6 +79,7 @@ def main() -> None:
     parser.add_argument("--text", type=Path, help="folder of tables with text, with a manifest")
     parser.add_argument("--only", nargs="+", help="suites or tables; default: all")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--text-encoder", help="a folder, or a name on the hub")
     parser.add_argument("--budget", type=float, default=6)
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results/regret.jsonl"))
     options = parser.parse_args()
@@ -96,8 +97,9 @@ def main() -> None:
                 continue
             split, record = load(seed), {"suite": suite, "table": name, "seed": seed}
             record |= best_rival(split, rivals / f"{name}-{0 if suite == 'time' else seed}.json")
+            record |= run(split, options.budget, seed, text_encoder=options.text_encoder)
             with open(options.out, "a") as lines:
-                print(json.dumps(record | run(split, options.budget, seed)), file=lines)
+                print(json.dumps(record), file=lines)
     summarise(pd.read_json(options.out, lines=True, precise_float=True))
 
 

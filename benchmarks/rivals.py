@@ -35,6 +35,7 @@ class Inputs:
             self.numbers[name] = (column - column.min()) / pd.Timedelta(days=1)
             for part in ("month", "dayofweek", "hour"):
                 self.calendar[f"{name} {part}"] = getattr(column.dt, part)
+        self.has_prose = bool(prose)
         self.blocks = [self._fitted(TfidfVectorizer(min_df=2), words[name]) for name in prose]
         if (levels := self.words.join(self.calendar)).shape[1]:
             self.blocks.append(self._fitted(OneHotEncoder(handle_unknown="ignore"), levels))
@@ -96,6 +97,8 @@ def _predictions(split: Split) -> Iterator[tuple[str, np.ndarray]]:
             strengths = np.geomspace(0.01, 3, 6)
             yield "lasso", predict(linear.LogisticRegressionCV(Cs=strengths, cv=3, **settings), raw)
     booster = lightgbm.LGBMRegressor if is_regression else lightgbm.LGBMClassifier
+    if inputs.has_prose:
+        yield "LightGBM on TF-IDF", predict(booster(n_jobs=1, verbose=-1), raw)
     yield "LightGBM", predict(booster(n_jobs=1, verbose=-1), inputs.frame())
 
 

@@ -25,8 +25,8 @@ def require_extra(name: str, extra: str | None = None) -> None:
         )
 
 
-def import_extra(name: str) -> Any:
-    require_extra(name)
+def import_extra(name: str, extra: str | None = None) -> Any:
+    require_extra(name, extra)
     return import_module(name)
 
 

@@ -92,6 +92,7 @@ def fit(
     datetime: given.Datetime = None,
     text: given.Text = None,
     ignore: given.Ignore = None,
+    text_encoder: given.TextEncoder = None,
     separator: given.Separator = None,
     encoding: given.Encoding = None,
     quote: given.Quote = '"',
@@ -124,6 +125,7 @@ def fit(
         "group_column": group_column,
         "time_column": time_column,
         "monotone": read.monotone(increasing or [], decreasing or []),
+        "text_encoder": text_encoder,
         "from_recipe": recipe,
         "max_latency_ms": max_latency_ms,
         "keep_rows": keep_rows,
@@ -185,6 +187,7 @@ def predict(
     day_first: given.DayFirst = None,
     missing: given.Missing = None,
     trust: given.Trust = None,
+    text_encoder: given.TextEncoder = None,
 ) -> None:
     """Write a prediction, and any class probabilities, for each row of a file."""
     from outfold.cli.predicting import PredictJob, predict_file
@@ -192,7 +195,18 @@ def predict(
     options = Options(separator, encoding, quote, sheet, header, decimal, day_first, missing or ())
     wanted = _listed(columns)
     predict_file(
-        PredictJob(model, file, out, keep or [], wanted, coverage, exact, options, trust or [])
+        PredictJob(
+            model,
+            file,
+            out,
+            keep or [],
+            wanted,
+            coverage,
+            exact,
+            options,
+            trust or [],
+            text_encoder,
+        )
     )
 
 
@@ -210,6 +224,7 @@ def evaluate(
     day_first: given.DayFirst = None,
     missing: given.Missing = None,
     trust: given.Trust = None,
+    text_encoder: given.TextEncoder = None,
     as_json: given.Json = False,
 ) -> None:
     """Score a model on a file that has the true values."""
@@ -217,7 +232,8 @@ def evaluate(
     from outfold.estimators.loading import load
 
     options = Options(separator, encoding, quote, sheet, header, decimal, day_first, missing or ())
-    evaluate_file(load(model, trusted=trust or []), file, target, options, as_json)
+    loaded = load(model, trusted=trust or [], text_encoder=text_encoder)
+    evaluate_file(loaded, file, target, options, as_json)
 
 
 @app.command(epilog="Example: outfold show bank.outfold")

@@ -14,7 +14,7 @@ _SWITCHES = {
 }
 _ALIKE = (
     *("separator", "encoding", "sheet", "decimal", "missing", "category", "target", "task"),
-    *("include", "exclude", "metric", "max_megabytes_per_model"),
+    *("include", "exclude", "metric", "text_encoder", "max_megabytes_per_model"),
 )
 _OPTIONS = {name: "--" + name.replace("_", "-") for name in _ALIKE}
 _OPTIONS |= {"trusted": "--trust", "n_jobs": "--jobs", "monotone": "--increasing or --decreasing"}

@@ -69,6 +69,9 @@ Category = Annotated[list[str] | None, _column("Read it as levels.")]
 Datetime = Annotated[list[str] | None, _column("Read it as dates.")]
 Text = Annotated[list[str] | None, _column("Read it as free text.")]
 Ignore = Annotated[list[str] | None, _column("Do not learn from it.")]
+TextEncoder = Annotated[
+    str | None, Option(metavar="MODEL", help="An ONNX sentence encoder: a folder or a hub name.")
+]
 Test = Annotated[
     Path | None, Option(metavar="FILE", help="Labelled rows to score the model on afterwards.")
 ]

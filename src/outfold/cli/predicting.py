@@ -40,6 +40,7 @@ class PredictJob:
     exact: bool = False
     options: Options = field(default_factory=Options)
     trusted: list[str] = field(default_factory=list)
+    text_encoder: str | None = None
 
 
 def predict_file(job: PredictJob) -> None:
@@ -48,7 +49,7 @@ def predict_file(job: PredictJob) -> None:
         check_format(job.out)
     if job.keep and job.columns:
         raise ValueError("Give --keep or --columns, not both: --columns can name kept columns too.")
-    model = load(job.model, trusted=job.trusted)
+    model = load(job.model, trusted=job.trusted, text_encoder=job.text_encoder)
     counts: list[int] = []
     with noting() as notes:
         batches = _batches(model, job, notes, counts)

@@ -1,5 +1,6 @@
 """Inputs for boosted trees: the columns as they are, and features generated from them."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -47,7 +48,7 @@ class TreeInputs:
             # Every cell is stored, because XGBoost takes one that is not for missing, not for 0.
             dense = sparse.csr_matrix(np.ones(matrix.shape, np.float32))
             dense.data[:] = matrix.ravel()
-            return sparse.hstack([dense, table.sparse], format="csr")
+            return sparse.hstack([dense, table.sparse_for_trees], format="csr")
         return matrix
 
     def directions(self, monotone: Array, n_inputs: int) -> list[int]:
@@ -66,7 +67,7 @@ def find_arithmetic(
     """
     rows = sample_rows(len(table), _ROWS_TO_SCREEN_ARITHMETIC)
     columns = [position for position in ranked if position < table.numbers.shape[1]]
-    pairs = combinations(columns[:_N_NUMBERS_TO_PAIR], 2)
+    pairs = combinations(columns[: max(_N_NUMBERS_TO_PAIR, math.isqrt(most) + 1)], 2)
     options = [(sign, left, right) for left, right in pairs for sign in _OPERATIONS]
     if len(options) <= most:
         return options

@@ -18,9 +18,12 @@ from outfold.columns.formats import Reading
 from outfold.columns.frames import column_names, columns_at, find_columns
 from outfold.columns.identifiers import find_identifiers
 from outfold.columns.levels import Levels
+from outfold.columns.sentences import Sentences
+from outfold.columns.sparse_summary import SparseSummary
 from outfold.columns.table import LARGEST, Calendar, Profile, Table
-from outfold.columns.text import SparseSummary, Terms
+from outfold.columns.text import Terms, has_dirty_levels
 from outfold.columns.typed_frames import parse_like
+from outfold.columns.views import Embed, View, find_views
 from outfold.columns.words import LevelMatcher
 from outfold.keeping import Keep
 from outfold.notices import warn
@@ -28,6 +31,7 @@ from outfold.notices import warn
 # Sparse input this narrow is simply made dense.
 _MOST_COLUMNS_TO_DENSIFY = 200
 _MOST_PRECISE_CELLS = 4_000_000
+_MOST_DIRTY_COLUMNS = 8
 KINDS = ("number", "category", "datetime", "text", "ignored")
 
 
@@ -50,6 +54,7 @@ class Schema:
     raw_columns: list[str] | None = None  # for a candidate that takes the frame as it is
     is_precise: bool = False  # its tables hold their numbers in float64 too
     reading: Reading = field(default_factory=lambda: Reading({}, []))  # how cells were written
+    views: list[View] = field(default_factory=list)  # in the sparse block, after the texts
 
     def kinds(self) -> dict[str, str]:
         found = dict.fromkeys(self.names, "number" if self.is_sparse else "ignored")
@@ -106,6 +111,9 @@ class Schema:
         notes |= {
             name: f"{len(each.idf):,} words and word pairs" for name, each in self.texts.items()
         }
+        for view in self.views:
+            is_embedded = isinstance(view.encoder, Sentences)
+            notes[view.column] += ", embeddings" if is_embedded else ", runs of letters"
         return notes | self.reasons
 
     def column_notes(self) -> list[list[str]]:
@@ -121,6 +129,16 @@ class Schema:
     def used(self) -> list[str]:
         """The columns that are read, in the order of their kinds."""
         return [*self.numbers, *self.dates, *self.categories, *self.texts]
+
+    @cached_property
+    def encoders(self) -> list[View]:
+        """Those of the sparse block, in its order."""
+        return [*map(View, self.texts, self.texts.values(), strict=True), *self.views]
+
+    @cached_property
+    def _strings(self) -> dict[str, int]:
+        """Their columns' positions in `used`."""
+        return {each.column: self.used.index(each.column) for each in self.encoders}
 
     @cached_property
     def _typed(self) -> list[tuple[str, str]]:
@@ -153,7 +171,8 @@ class Schema:
 
     def encode_cells(self, rows: list[list[Any]]) -> Table | None:
         """Rows of the `used` columns, with no frame. None unless every cell is of a usual type."""
-        columns = islice(zip(*rows, strict=True), len(self.numbers), None)
+        by_column = list(zip(*rows, strict=True))
+        columns = iter(by_column[len(self.numbers) :])
         try:
             numbers = kinds.cells_to_numbers([row[: len(self.numbers)] for row in rows])
             days = [np.array([*map(kinds.cell_to_days, next(columns))]) for _ in self.dates]
@@ -164,8 +183,8 @@ class Schema:
         except TypeError, ValueError, OverflowError:
             return None
         matrix = np.array(codes, np.int32).reshape(-1, len(rows)).T
-        texts = [pd.Series(cells, dtype=object) for cells in columns]
-        if not all(isinstance(cell, str) for cells in texts for cell in cells.dropna()):
+        texts = {name: pd.Series(by_column[at], dtype=object) for name, at in self._strings.items()}
+        if not all(isinstance(cell, str) for cells in texts.values() for cell in cells.dropna()):
             return None
         return self._as_table(*self._assemble(numbers, days, matrix, texts))
 
@@ -202,10 +221,11 @@ class Schema:
         for position, (levels, matcher) in enumerate(self._matched_levels):
             codes[:, position] = levels.encode(next(columns), matcher)
         numbers = _number_block(frame, positions[: len(self.numbers)])
-        return self._assemble(numbers, days, codes, list(columns))
+        texts = {name: frame.iloc[:, positions[at]] for name, at in self._strings.items()}
+        return self._assemble(numbers, days, codes, texts)
 
     def _assemble(
-        self, numbers: Array, days: list[Array], codes: Array, texts: list[pd.Series]
+        self, numbers: Array, days: list[Array], codes: Array, texts: Mapping[str, pd.Series]
     ) -> tuple[Array, Array, Any]:
         if self.reading.missing:
             numbers = np.where(np.isin(numbers, self._numbers_for_missing), np.nan, numbers)
@@ -214,7 +234,7 @@ class Schema:
             pairs = zip(days, self.dates.values(), strict=True)
             parts = [kinds.date_parts(each)[:, kept] for each, kept in pairs]
             numbers = np.concatenate([numbers, *parts], axis=1, dtype=numbers.dtype)
-        blocks = list(map(Terms.encode, self.texts.values(), texts, strict=True))
+        blocks = [each.encoder.encode(texts[each.column]) for each in self.encoders]
         return numbers, codes, sparse.hstack(blocks, format="csr") if blocks else None
 
     @cached_property
@@ -236,6 +256,7 @@ def learn_schema(
     wants_precision: bool = False,
     reading: Reading | None = None,
     keep: Keep = Keep.ROWS,
+    embed: Embed | None = None,
 ) -> tuple[Schema, Table]:
     """The schema of a parsed training frame, and that frame encoded.
 
@@ -249,12 +270,15 @@ def learn_schema(
         names = list(map(str, range(frame.shape[1])))
         schema = Schema(names, [], np.empty(0), np.empty(0), {}, {}, {}, is_sparse=True)
     else:
-        schema = _describe(frame, most_characters, given or {}, keep)
+        schema = _describe(frame, most_characters, given or {}, keep, embed)
         schema.is_precise = wants_precision and frame.size <= _MOST_PRECISE_CELLS
     schema.reading = reading or Reading({}, schema.names)
     numbers, codes, block = schema.read_blocks(frame, by_name=False)
+    edges = np.cumsum([0, *(each.encoder.width for each in schema.encoders)])
     if block is not None:
-        schema.summary = SparseSummary.of(block)
+        # A text's runs of letters say what its words do, so they alone are summarised.
+        first = len(schema.texts) if schema.views else 0
+        schema.summary = SparseSummary.of(block, [*edges[first:].tolist(), block.shape[1]])
         block, summary = schema.summary.encode(block)
         numbers = np.hstack([numbers, summary])
     if not numbers.size and not codes.size:
@@ -265,13 +289,23 @@ def learn_schema(
     levels = schema.categories.values()
     counts = np.array([[each.n_codes, each.n_repeated] for each in levels], int).reshape(-1, 2)
     schema.profile = Profile.of(numbers.astype(np.float32, copy=False), *counts.T)
+    if schema.summary is not None and schema.views:
+        edges = schema.summary.columns.searchsorted(edges)
+        schema.profile.sparse_edges, schema.profile.n_for_trees = (
+            edges,
+            int(edges[len(schema.texts)]),
+        )
     if keep is not Keep.ROWS:
         schema = schema.without_rare_cells(codes)
     return schema, schema.table_of(numbers, codes, block)
 
 
 def _describe(
-    frame: pd.DataFrame, most_characters: float, given: Mapping[str, str], keep: Keep
+    frame: pd.DataFrame,
+    most_characters: float,
+    given: Mapping[str, str],
+    keep: Keep,
+    embed: Embed | None,
 ) -> Schema:
     names = column_names(frame)
     find_columns(names, names)
@@ -314,7 +348,12 @@ def _describe(
     numbers = [names[position] for position in np.array(by_kind["number"], int)[varies]]
     used = {*numbers, *dates, *categories, *texts}
     reasons = {name: reason for name, reason in reasons.items() if name not in used}
-    return Schema(names, numbers, offsets, factors, dates, categories, texts, reasons=reasons)
+    dirty = (name for name, levels in categories.items() if has_dirty_levels(levels.names))
+    strings = {n: columns[names.index(n)] for n in (*texts, *islice(dirty, _MOST_DIRTY_COLUMNS))}
+    views = find_views(strings, most_characters, keep, embed)
+    return Schema(
+        names, numbers, offsets, factors, dates, categories, texts, reasons=reasons, views=views
+    )
 
 
 def _number_block(frame: pd.DataFrame, positions: list[int]) -> Array:

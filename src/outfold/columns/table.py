@@ -28,6 +28,8 @@ class Profile:
     distinct_share: Array  # distinct values per sampled row, for each number column
     n_levels: Array  # for each category column
     n_repeated_levels: Array
+    sparse_edges: Array | None = None  # between the parts of the sparse block, if it has several
+    n_for_trees: int | None = None  # its leading columns; the rest are too full to be worth theirs
 
     @classmethod
     def of(cls, numbers: Array, n_levels: Array, n_repeated_levels: Array) -> Self:
@@ -99,6 +101,13 @@ class Table:
     def n_columns(self) -> int:
         """Dense columns are counted as the numbers, then the categories."""
         return int(self.numbers.shape[1] + self.codes.shape[1])
+
+    @cached_property
+    def sparse_for_trees(self) -> Any:
+        count = self.profile.n_for_trees
+        if count is None or self.sparse is None:
+            return self.sparse
+        return self.sparse[:, :count] if count else None
 
     def column(self, position: int) -> Array:
         n_numbers = self.numbers.shape[1]

@@ -1,44 +1,80 @@
-"""Free text and sparse input, as one sparse block with a small dense summary."""
+"""Text as TF-IDF of its words and word pairs, or of the runs of letters within its words."""
 
+import re
 import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain, count, pairwise
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from outfold.arrays import Array, sample_rows
 from outfold.keeping import FEWEST_TO_NAME, Keep
 
-_MOST_TERMS = 20_000
-_MOST_CHARACTERS_FOR_VOCABULARY = 1_500_000
+_WORD = re.compile(r"\b\w\w+\b")  # model files rely on both of these
+_TOKEN = re.compile(r"\w+|[!?]")
+_LETTERS = re.compile(r"[^\W\d_]{2,}")
+_RUN_LENGTHS = 3, 4
+_MOST_TERMS = {False: 20_000, True: 12_000}  # of words, and of letters
+_MOST_CHARACTERS_FOR_VOCABULARY = {False: 1_500_000, True: 500_000}
 _FEWEST_CHARACTERS = 100
-_MOST_SPARSE_COLUMNS = 50_000
-_MOST_SUMMARY_CELLS = 1_000_000
-_N_COMPONENTS = 24
 _N_BUCKETS = 2**20  # few enough that many words share each
+_IDF_POWER = 0.5  # with the full IDF, rare terms overfit
+_FEWEST_DIRTY_LEVELS, _FEWEST_SHARED_WORDS, _LEAST_SHARE_SHARING = 20, 5, 0.3
 
 
-def _vectorizer(**settings: Any) -> CountVectorizer:
-    return CountVectorizer(ngram_range=(1, 2), binary=True, dtype=np.float32, **settings)
+def documents(column: pd.Series, length: int | None = None) -> tuple[Array, list[str]]:
+    """Each row's position among the distinct cells, and those cells as text."""
+    cells = [str(cell)[:length] for cell in column.to_numpy(object, na_value="")]
+    positions: dict[str, int] = {}
+    codes = [positions.setdefault(cell, len(positions)) for cell in cells]
+    return np.array(codes, np.intp), list(positions)
+
+
+def has_dirty_levels(levels: list[str]) -> bool:
+    """Whether many share words with some of the others, as job titles and lists of tags do."""
+    if len(levels) < _FEWEST_DIRTY_LEVELS:
+        return False
+    words = [set(_LETTERS.findall(level.lower())) for level in levels[:300]]
+    counts = Counter(chain.from_iterable(words))
+    shared = {word for word, size in counts.items() if 1 < size < 0.9 * len(words)}
+    share = np.mean([not each.isdisjoint(shared) for each in words])
+    return len(shared) >= _FEWEST_SHARED_WORDS and bool(share >= _LEAST_SHARE_SHARING)
+
+
+def _words_and_pairs(document: str) -> list[str]:
+    words = _WORD.findall(document.lower())
+    return [*words, *map(" ".join, pairwise(words))]
+
+
+def _runs(token: str) -> list[str]:
+    padded = f" {token} "
+    return [padded[at : at + n] for n in _RUN_LENGTHS for at in range(len(padded) - n + 1)]
+
+
+def _tokens(document: str) -> set[str]:
+    return set(_TOKEN.findall(document.lower()))
 
 
 def _bucket(term: str) -> int:
     return zlib.crc32(term.encode(errors="replace")) % _N_BUCKETS
 
 
-def _documents(column: pd.Series, length: int | None = None) -> list[str]:
-    return [str(cell)[:length] for cell in column.astype(object).where(column.notna(), "")]
+def _as_matrix(rows: Sequence[Collection[int]], width: int) -> Any:
+    ends = np.cumsum([0, *map(len, rows)])
+    indices = np.fromiter(chain.from_iterable(rows), np.int32, ends[-1])
+    ones = np.ones(len(indices), np.float32)
+    return sparse.csr_matrix((ones, indices, ends), shape=(len(rows), width))
 
 
 @dataclass
 class Terms:
-    """TF-IDF of the words and word pairs in the first `length` characters of each cell.
+    """Of the first `length` characters of each cell.
 
     A term that few rows have is not listed in `words`. It is known by a short hash, in `buckets`.
     """
@@ -47,71 +83,65 @@ class Terms:
     idf: Array
     length: int
     buckets: Array
+    of_letters: bool
 
     @classmethod
-    def of(cls, column: pd.Series, most_characters: float, keep: Keep = Keep.ROWS) -> Self | None:
+    def of(
+        cls, column: pd.Series, most_characters: float, keep: Keep, of_letters: bool = False
+    ) -> Self | None:
         """None if no term repeats. Cells are cut short to keep within `most_characters`."""
         length = int(min(max(most_characters / len(column), _FEWEST_CHARACTERS), 1e6))
-        sample = _documents(column.iloc[sample_rows(len(column), 20_000)], length)
-        total = sum(map(len, sample))
-        sample = sample[:: int(total // min(_MOST_CHARACTERS_FOR_VOCABULARY, most_characters)) + 1]
-        vectorizer = _vectorizer(
-            min_df=FEWEST_TO_NAME if keep is Keep.LEAST else 2, max_features=_MOST_TERMS
-        )
-        try:
-            counts = vectorizer.fit_transform(sample)
-        except ValueError:
+        codes, texts = documents(column.iloc[sample_rows(len(column), 20_000)], length)
+        most = min(_MOST_CHARACTERS_FOR_VOCABULARY[of_letters], most_characters)
+        codes = codes[:: int(sum(map(len, texts)) // most) + 1]
+        sizes, runs = Counter[str](), lru_cache(None)(_runs)
+        for code, n_rows in Counter(codes.tolist()).items():
+            terms = chain(*map(runs, _tokens(texts[code]))) if of_letters else None
+            # A text counts for each of its rows, up to as many as make its terms common.
+            found = list(dict.fromkeys(terms or _words_and_pairs(texts[code])))
+            sizes.update(found * min(n_rows, FEWEST_TO_NAME))
+        fewest = FEWEST_TO_NAME if keep is Keep.LEAST else 2
+        common = sorted((-size, term) for term, size in sizes.items() if size >= fewest)
+        listed, hashed = {}, dict[int, int]()
+        for size, term in common[: _MOST_TERMS[of_letters]]:
+            if keep is Keep.SUMMARIES and -size < FEWEST_TO_NAME:
+                hashed.setdefault(_bucket(term), -size)
+            else:
+                listed[term] = -size
+        if not common:
             return None
-        terms, sizes = vectorizer.get_feature_names_out(), counts.getnnz(axis=0)
-        is_rare = (sizes < FEWEST_TO_NAME) & (keep is Keep.SUMMARIES)
-        hashes = np.array([*map(_bucket, terms[is_rare])], np.int32)
-        buckets, firsts = np.unique(hashes, return_index=True)
-        idf = 1 + np.log(len(sample) / np.append(sizes[~is_rare], sizes[is_rare][firsts]))
-        return cls(terms[~is_rare].tolist(), idf.astype(np.float32), length, buckets)
+        buckets = sorted(hashed)
+        idf = 1 + np.log(len(codes) / np.array([*listed.values(), *map(hashed.get, buckets)]))
+        weights = (idf**_IDF_POWER).astype(np.float32)
+        return cls(list(listed), weights, length, np.array(buckets, np.int32), of_letters)
 
-    def __post_init__(self) -> None:
-        self._split, self._listed = _vectorizer().build_analyzer(), frozenset(self.words)
-        self._vocabulary = {key: at for at, key in enumerate([*self.words, *self.buckets.tolist()])}
-
-    def _keys(self, document: str) -> list[Any]:
-        terms, listed = self._split(document), self._listed
-        return [each if each in listed else _bucket(each) for each in terms]
+    @property
+    def width(self) -> int:
+        return len(self.idf)
 
     @cached_property
-    def _counter(self) -> CountVectorizer:
-        analyzer = self._keys if len(self.buckets) else self._split
-        return CountVectorizer(
-            analyzer=analyzer, vocabulary=self._vocabulary, binary=True, dtype=np.float32
-        )
+    def _positions(self) -> dict[Any, int]:
+        return {key: at for at, key in enumerate([*self.words, *self.buckets.tolist()])}
+
+    def _find(self, terms: Iterable[str]) -> set[int]:
+        positions, terms = self._positions, set(terms)
+        keys: set[Any] = terms & positions.keys()
+        if len(self.buckets):
+            keys |= set(map(_bucket, terms - keys)) & positions.keys()
+        return set(map(positions.__getitem__, keys))
 
     def encode(self, column: pd.Series) -> Any:
-        counts = self._counter.transform(_documents(column, self.length))
-        counts.data *= self.idf[counts.indices]
-        return normalize(counts, copy=False)
-
-
-@dataclass
-class SparseSummary:
-    """The sparse columns worth keeping, their scales, and their leading directions."""
-
-    columns: Array
-    scales: Array
-    directions: Array
-
-    @classmethod
-    def of(cls, block: Any) -> Self:
-        filled, counts = np.unique(block.indices, return_counts=True)
-        columns = np.sort(filled[np.argsort(-counts, kind="stable")[:_MOST_SPARSE_COLUMNS]])
-        columns = columns if len(columns) else np.zeros(1, dtype=np.intp)
-        block = block[:, columns]
-        scales = 1 / np.maximum(abs(block).max(axis=0).toarray().ravel(), 1)
-        n_rows = max(100, block.shape[0] * _MOST_SUMMARY_CELLS // max(block.nnz, 1))
-        sample = block[sample_rows(block.shape[0], min(n_rows, 10_000))].multiply(scales).tocsr()
-        rank = min(_N_COMPONENTS, *sample.shape)
-        directions = randomized_svd(sample, rank, n_iter=2, random_state=0)[2].T
-        return cls(columns, scales.astype(np.float32), np.ascontiguousarray(directions, np.float32))
-
-    def encode(self, block: Any) -> tuple[Any, Array]:
-        kept = sparse.csr_matrix(block[:, self.columns], dtype=np.float32)
-        kept.data *= self.scales[kept.indices]
-        return kept, kept @ self.directions
+        codes, texts = documents(column, self.length)
+        if self.of_letters:
+            # Each distinct token is cut up once.
+            numbers = defaultdict[str, int](count().__next__)
+            tokens = [list(map(numbers.__getitem__, _tokens(text))) for text in texts]
+            runs = _as_matrix([self._find(_runs(token)) for token in numbers], self.width)
+            block = _as_matrix(tokens, len(numbers)) @ runs
+        else:
+            block = _as_matrix([self._find(_words_and_pairs(text)) for text in texts], self.width)
+        block.sort_indices()
+        rows = np.repeat(np.arange(len(texts)), np.diff(block.indptr))
+        block.data = self.idf[block.indices]
+        block.data /= np.sqrt(np.bincount(rows, block.data**2))[rows]
+        return block if len(texts) == len(codes) else block[codes]

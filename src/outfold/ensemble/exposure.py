@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from outfold.columns.copies import Fingerprints
 from outfold.columns.schema import Schema
+from outfold.columns.text import Terms
 from outfold.columns.words import is_hidden
 from outfold.figures import some_of
 from outfold.learners.contract import Model
@@ -26,10 +27,11 @@ def held_by(
     firsts = {name: bag.models[0] for name, bag in bags.items()}
     common = "" if keeps_rows else " that five or more rows have"
     hashed = [name for name, each in schema.categories.items() if any(map(is_hidden, each.names))]
-    hashed += [name for name, each in schema.texts.items() if len(each.buckets)]
+    terms = [(e.column, e.encoder) for e in schema.encoders if isinstance(e.encoder, Terms)]
+    hashed = list(dict.fromkeys(hashed + [name for name, each in terms if len(each.buckets)]))
     holders = {
         f"the levels{common}": list(schema.categories),
-        f"words and word pairs{common or ' that repeat'}": list(schema.texts),
+        f"words, pairs and parts of words{common or ' that repeat'}": list(dict(terms)),
         "hashes of rarer levels or words, against which a guess can be tested": hashed,
         "the target's mean by level": [name for name in firsts if _fits_levels(firsts[name])],
     }

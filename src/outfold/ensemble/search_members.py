@@ -18,6 +18,7 @@ from outfold.columns.formats import Reading
 from outfold.columns.frames import as_frame, few_rows, has_names, records_as_frame
 from outfold.columns.roles import Roles
 from outfold.columns.schema import Schema
+from outfold.columns.sentences import Sentences
 from outfold.columns.table import Table
 from outfold.ensemble import exposure, latency
 from outfold.execution.cores import count_cores, one_blas_thread
@@ -65,6 +66,10 @@ class SearchMembers:
     @cached_property
     def _needs_raw(self) -> bool:
         return any(model.inputs is None for model in self._own_models)
+
+    @property
+    def sentences(self) -> list[Sentences]:
+        return [each.encoder for each in self.schema.views if isinstance(each.encoder, Sentences)]
 
     @property
     def has_plain_columns(self) -> bool:

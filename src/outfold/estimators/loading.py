@@ -20,7 +20,12 @@ _KINDS: dict[str, type[Ensemble]] = {
 }
 
 
-def load(path: str | PathLike[str], *, trusted: Iterable[str] = ()) -> Any:
+def load(
+    path: str | PathLike[str],
+    *,
+    trusted: Iterable[str] = (),
+    text_encoder: str | PathLike[str] | None = None,
+) -> Any:
     """Read a model that `save` or ``outfold fit`` wrote. No pickle is involved.
 
     Parameters
@@ -29,9 +34,14 @@ def load(path: str | PathLike[str], *, trusted: Iterable[str] = ()) -> Any:
     trusted : list of str
         Any types in your own estimators that are not on the allow-list, as "module.Class".
         Loading imports them, so name only those of a file whose maker you trust.
+    text_encoder : folder, or name on the Hugging Face hub, optional
+        Where the model's encoder is now. Nothing is downloaded unless you name it here.
 
     Returns
     -------
     The fitted estimator, without its out-of-fold predictions.
     """
-    return read_model(Path(path), trusted, lambda model: _KINDS[model.kind].from_saved(model))
+    source = None if text_encoder is None else str(text_encoder)
+    return read_model(
+        Path(path), trusted, source, lambda model: _KINDS[model.kind].from_saved(model)
+    )

@@ -93,6 +93,7 @@ class Boosting(BuiltIn):
     crosses: int = 0
     most_rounds: int = 4000
     starts_linear: bool = False  # the trees fit what least squares leaves of a numeric target
+    reads_words: bool = False  # of a text, beside its summary
     can_be_monotone: ClassVar[bool] = True
     # For other boosters: a further fixed cost of a round, and factors for its cost and the rounds.
     beside_lightgbm: ClassVar[tuple[float, float, float]] = 0, 1, 1
@@ -136,8 +137,9 @@ class Boosting(BuiltIn):
         encoded = sum(n > max(self.most_native_levels, 2) for n in shape.levels)
         encoded += min(self.crosses, (shape.repeating_numbers + len(shape.levels)) ** 2) * 2 // 3
         made = encoded * (1 + min(shape.outputs, 6)) + min(self.arithmetic, 2 * numbers**2)
-        columns = numbers + len(shape.levels) + made + shape.sparse_per_row * 2
-        bins = numbers * shape.bins_per_number + made * 128 + shape.sparse_per_row * 300
+        words = shape.words_per_row * (self.reads_words or not shape.has_text)
+        columns = numbers + len(shape.levels) + made + words * 2
+        bins = numbers * shape.bins_per_number + made * 128 + words * 300
         bins += 3 * sum(n for n in shape.levels if n <= self.most_native_levels)
         leaves = min(self.leaves, 2 + shape.rows / self.fewest_in_leaf / 2)
         used = columns * self.column_share
@@ -250,7 +252,8 @@ class Boosting(BuiltIn):
                 inputs.arithmetic = find_arithmetic(ranked, table, residuals, self.arithmetic)
             if self.crosses:
                 add_encodings(find_crosses(ranked, table, residuals, self.crosses))
-        inputs.uses_sparse = table.sparse is not None
+        is_wanted = self.reads_words or table.profile.n_for_trees is None
+        inputs.uses_sparse = is_wanted and table.sparse_for_trees is not None
         return inputs, inputs.encode(table, crossed)
 
     def _scout(self, job: Job, inputs: TreeInputs, crossed: list[Array]) -> tuple[list[int], Array]:

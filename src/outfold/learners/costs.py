@@ -29,6 +29,8 @@ class Shape:
     numbers: int
     levels: tuple[int, ...]
     sparse_per_row: float
+    words_per_row: float  # the part of those that trees take
+    has_text: bool  # which trees can read from its dense summary
     bins_per_number: float
     repeating_numbers: int
     is_positive: bool  # a numeric target that is never negative
@@ -41,7 +43,8 @@ class Shape:
         table, target, profile = data.features, data.target, data.features.profile
         distinct = profile.distinct_share * min(len(table), 50_000)
         bins = float(np.minimum(distinct, 255).mean()) if len(distinct) else 0.0
-        filled = 0.0 if table.sparse is None else table.sparse.nnz / len(table)
+        blocks = table.sparse, table.sparse_for_trees
+        filled, words = (0.0 if each is None else each.nnz / len(table) for each in blocks)
         levels, repeating = tuple(profile.n_levels.tolist()), len(repeating_numbers(table))
         is_positive = target.is_regression and bool(target.values.min() >= 0)
         return cls(
@@ -50,6 +53,8 @@ class Shape:
             len(distinct),
             levels[:MOST_CATEGORIES],
             filled,
+            words,
+            profile.n_for_trees is not None,
             bins,
             repeating,
             is_positive,

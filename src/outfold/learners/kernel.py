@@ -8,7 +8,7 @@ on the rows themselves if it may keep them.
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -84,7 +84,9 @@ class KernelModel:
         return self.finish(self.fitted_goal(features))
 
     def fitted_goal(self, features: Table) -> Array:
-        return self.root.predict(self.inputs.encode(features) * self.scales)
+        # A product of matrices is in float64, so that a row does not depend on its batch.
+        scales = self.scales if self.scales.ndim == 1 else self.scales.astype(float)
+        return self.root.predict(matern.scaled(self.inputs.encode(features), scales))
 
     def finish(self, goal: Array) -> Array:
         if self.link.is_regression:
@@ -96,6 +98,7 @@ class KernelModel:
 class Kernel(BuiltIn):
     cell_rows: int = 2500
     n_steps: int = 25
+    n_metric_steps: int = 0  # that go on from a scale per column to a full metric
     batch_size: int = 400
     n_ramps: int = 0
     most_numbers: int = 200
@@ -112,7 +115,9 @@ class Kernel(BuiltIn):
         batch = min(self.batch_size, shape.rows)
         per_step = 3e-4 + batch**2 * (1.2e-8 + batch * 3e-11 + inputs * 8e-11)
         steps = int(min(self.n_steps, max(6, 0.4 * seconds / per_step)))
-        left = max(seconds - steps * per_step, seconds / 4)
+        turns = self.n_metric_steps * steps // max(self.n_steps, 1)
+        learning = steps * per_step + turns * (per_step + inputs**3 * 1e-9)
+        left = max(seconds - learning, seconds / 4)
 
         def per_row(cell_rows: int) -> float:
             size, copies = float(shape.rows), 1.0
@@ -127,27 +132,32 @@ class Kernel(BuiltIn):
             cell_rows = int(cell_rows * 0.7)
         # The model grows with its rows, so their number is bounded however long the budget is.
         rows = min(shape.affordable_rows(left, per_row(cell_rows)), int(MOST_CELLS / 20 / inputs))
-        sized = replace(self, n_steps=steps, cell_rows=cell_rows, most_rows=shape.row_limit(rows))
-        return Sized(
-            sized, steps * per_step + rows * per_row(cell_rows), shape.share_used(rows, 60_000)
+        sized = replace(
+            self,
+            n_steps=steps,
+            n_metric_steps=turns,
+            cell_rows=cell_rows,
+            most_rows=shape.row_limit(rows),
         )
+        return Sized(sized, learning + rows * per_row(cell_rows), shape.share_used(rows, 60_000))
 
     def train(self, job: Job) -> KernelModel:
         link, random = job.link, np.random.default_rng(job.seed)
         inputs, matrix = job.dense_inputs(most_numbers=self.most_numbers, n_ramps=self.n_ramps)
         goal = link.goal(job.target)
         centred = goal - goal.mean(axis=0)
+        centred = centred[:, 1:] if job.target.width == 2 else centred
+        shared: Any = {"batch_size": self.batch_size, "random": random, "allowance": job.allowance}
         scales, noise, steps = matern.learn_scales(
-            matrix,
-            centred[:, 1:] if job.target.width == 2 else centred,
-            inputs.sources(),
-            n_steps=self.n_steps,
-            batch_size=self.batch_size,
-            random=random,
-            allowance=job.allowance,
+            matrix, centred, inputs.sources(), n_steps=self.n_steps, **shared
         )
         job.note_progress(steps / max(self.n_steps, 1))
         matrix *= scales
+        if self.n_metric_steps:
+            turn = matern.learn_metric(
+                matrix, centred, noise, n_steps=self.n_metric_steps, **shared
+            )
+            matrix, scales = matrix @ turn, scales[:, None] * turn
         row_noise = noise / np.clip(job.target.unit_weights, 1e-6, None)
 
         def grow(rows: Array) -> Cut | Cell:
@@ -182,8 +192,7 @@ def _rounded(points: Array) -> Array:
 def _fit_cell(points: Array, goal: Array, noise: Array, n_landmarks: int, job: Job) -> Cell:
     """The rows are in random order."""
     centre, level = points.mean(axis=0), np.average(goal, axis=0, weights=1 / noise)
-    stored = _rounded(points - centre)
-    points, residuals = stored.astype(np.float32), (goal - level).astype(np.float32)
+    points, residuals = points - centre, (goal - level).astype(np.float32)
     if not job.may_keep_rows:
         near = nearest(points[:n_landmarks], points, min(_N_NEIGHBOURS, len(points)))
         stored = _rounded(draw_landmarks(points, near[np.arange(n_landmarks) % len(near)]))
@@ -192,6 +201,8 @@ def _fit_cell(points: Array, goal: Array, noise: Array, n_landmarks: int, job: J
         )
         job.note_progress(n_used / len(points))
         return Cell(centre, stored, dual, level)
+    stored = _rounded(points)
+    points = stored.astype(np.float32)
     while True:
         try:
             dual = matern.solve(points, residuals, noise, job.allowance)
@@ -219,6 +230,7 @@ _STORED = (
 _SPACE = {
     "batch_size": (300, 700),
     "cell_rows": (1200, 3000),
+    "n_metric_steps": [0, 20],
     "n_ramps": [0, 4, 8],
     "target_power": [1.0, 0.5, 0.0],
 }

@@ -11,9 +11,8 @@ _CELLS_AT_ONCE = 200_000  # of the distances, which then stay in the cache
 _N_TRIED = 300
 # In standard deviations of a neighbourhood. The first keeps the spread of a column that the
 # distances hardly count.
-_SCATTERS = (0.95, 1.1, 1.25, 1.45, 1.7, 2.0, 2.5)
-# Quantiles of distance that are compared. The points' are lower, to allow for sampling error.
-_OF_POINTS, _OF_ROWS = (0.07, 0.46), (0.1, 0.5)
+_SCATTERS = (0.95, 1.1, 1.25, 1.45, 1.7, 2.0, 2.5, 3.2, 4.0)
+_COMPARED_QUANTILES = 0.1, 0.5
 
 
 def nearest(rows: Array, points: Array, count: int) -> Array:
@@ -44,14 +43,14 @@ def draw_landmarks(rows: Array, neighbourhoods: Array) -> Array:
     noise = np.sqrt(variances) * random.standard_normal(variances.shape, dtype=np.float32)
     tried = slice(None, None, len(means) // _N_TRIED + 1)
     centres, next_ones = neighbourhoods[tried, 0], neighbourhoods[tried, min(1, count - 1)]
-    usual = _typical(rows[centres] - rows[next_ones], _OF_ROWS)
+    usual = _typical(rows[centres] - rows[next_ones])
     for scatter in _SCATTERS:
         points = means[tried] + scatter * noise[tried]
         closest = np.argmin(np.einsum("rc,rc->r", rows, rows) / 2 - points @ rows.T, axis=1)
-        if (_typical(points - rows[closest], _OF_POINTS) >= usual).all():
+        if (_typical(points - rows[closest]) >= usual).all():
             break
     return np.asarray(means + scatter * noise)
 
 
-def _typical(differences: Array, shares: tuple[float, float]) -> Array:
-    return np.quantile(np.linalg.norm(differences, axis=1), shares)
+def _typical(differences: Array) -> Array:
+    return np.quantile(np.linalg.norm(differences, axis=1), _COMPARED_QUANTILES)

@@ -67,7 +67,8 @@ class Linear(BuiltIn):
         if self.method == "discriminant":
             dense += min(sum(shape.levels), MOST_LEVELS)
             return seconds + rows * dense * (1e-8 + dense * 3e-11) + dense**3 * 5e-10
-        filled = len(shape.levels) + shape.sparse_per_row
+        filled = len(shape.levels) + shape.words_per_row
+        filled += (shape.sparse_per_row - shape.words_per_row) / 2  # long rows are quicker
         if self.method == "stepwise":
             seconds += rows * dense * 3e-8
             dense, filled = min(dense, USUALLY_CLEAR), min(filled, USUALLY_CLEAR)

@@ -13,7 +13,8 @@ _FURTHEST = 25  # keeps values above float32's denormals, on which arithmetic is
 _SMALLEST_NOISE = 3e-4  # below this a float32 Cholesky factorisation starts to fail
 _LARGEST_NOISE = 30.0
 _SHARE_OF_TIME = 0.5
-_RATE = 0.25
+_SHARE_WITH_A_METRIC = 0.65
+_RATE, _METRIC_RATE = 0.25, 0.35
 _NEIGHBOURHOOD_POOL = 4000
 
 
@@ -102,18 +103,8 @@ def learn_scales(
         if progress >= 1:
             break
         scales, done = np.exp(logs[sources]).astype(np.float32), step
-        rows = random.choice(
-            len(matrix),
-            min(len(matrix), max(_NEIGHBOURHOOD_POOL if step % 2 else 0, batch_size)),
-            replace=False,
-        )
-        points = matrix[rows] * scales
-        if len(rows) > batch_size:
-            # Near neighbours are as dense as the rows that the final model will see.
-            distances = _distances(points, as_landmarks(points[:1]))[:, 0]
-            near = np.argpartition(distances, batch_size)[:batch_size]
-            rows, points = rows[near], points[near]
-        by_input, by_noise = gradient(points - points.mean(axis=0), goal[rows], np.exp(logs[-1]))
+        rows, points = _batch(matrix, scales, batch_size, step, random)
+        by_input, by_noise = gradient(points, goal[rows], np.exp(logs[-1]))
         slope = np.append(np.bincount(sources, by_input), by_noise)
         slope[:-1] += len(rows) / len(matrix) * (logs[:-1] - logs[:-1].mean())
         mean, square = 0.7 * mean + 0.3 * slope, 0.95 * square + 0.05 * slope**2
@@ -130,15 +121,69 @@ def learn_scales(
     return np.exp(logs[sources]).astype(np.float32), float(np.exp(logs[-1])), done
 
 
+def learn_metric(
+    matrix: Array,
+    goal: Array,
+    noise: float,
+    *,
+    n_steps: int,
+    batch_size: int,
+    random: np.random.Generator,
+    allowance: Allowance,
+) -> Array:
+    """A linear map that also stretches scaled rows along directions that mix their columns."""
+    turn = np.eye(matrix.shape[1], dtype=np.float32)
+    mean = np.zeros_like(turn)
+    for step in range(1, n_steps + 1):
+        if allowance.spent() >= _SHARE_WITH_A_METRIC:
+            break
+        rows, points = _batch(matrix, turn, batch_size, step, random)
+        if (found := _pulls(points, goal[rows], noise)) is None:
+            continue
+        mean = 0.6 * mean + 0.4 * (points.T @ found[0])
+        slopes, directions = np.linalg.eigh(mean + mean.T)
+        # As in Adam, but by direction. Faint ones are mostly noise, and move little.
+        paces = slopes / (np.abs(slopes) + 2 * np.sqrt(np.mean(slopes**2)) + 1e-9)
+        factors = np.exp(-_METRIC_RATE * min(1, 2 * (1 - step / (n_steps + 1))) * paces)
+        turn = turn @ (directions * factors) @ directions.T
+    return turn
+
+
+def scaled(matrix: Array, scales: Array) -> Array:
+    """By a factor for each column, or by a linear map."""
+    return matrix * scales if scales.ndim == 1 else matrix @ scales
+
+
+def _batch(
+    matrix: Array, scales: Array, size: int, step: int, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """Rows, and their scaled and centred points. Every other batch is a neighbourhood."""
+    count = min(len(matrix), max(_NEIGHBOURHOOD_POOL if step % 2 else 0, size))
+    rows = random.choice(len(matrix), count, replace=False)
+    points = scaled(matrix[rows], scales)
+    if len(rows) > size:
+        # Near neighbours are as dense as the rows that the final model will see.
+        near = np.argpartition(_distances(points, as_landmarks(points[:1]))[:, 0], size)[:size]
+        rows, points = rows[near], points[near]
+    return rows, points - points.mean(axis=0)
+
+
 def gradient(points: Array, goal: Array, noise: float) -> tuple[Array, float]:
     """Of the negative log marginal likelihood, by each log scale and by the log noise."""
+    if (found := _pulls(points, goal, noise)) is None:
+        return np.zeros(points.shape[1]), -1.0
+    return (points * found[0]).sum(axis=0), found[1]
+
+
+def _pulls(points: Array, goal: Array, noise: float) -> tuple[Array, float] | None:
+    """That gradient by each point and by the log noise. None if the noise is too small."""
     distances = _distances(points, as_landmarks(points))
     decay = np.exp(-distances)
     covariance = (1 + distances) * decay
     np.fill_diagonal(covariance, 1 + noise)
     root, failed = lapack.spotrf(covariance.T, lower=True, overwrite_a=True)
     if failed:
-        return np.zeros(points.shape[1]), -1.0
+        return None
     root_inverse = lapack.strtri(root, lower=True, overwrite_c=True)[0]
     precision = root_inverse.T @ root_inverse
     dual = precision @ goal
@@ -147,5 +192,4 @@ def gradient(points: Array, goal: Array, noise: float) -> tuple[Array, float]:
     precision -= (dual / np.float32(variance * goal.shape[1])) @ dual.T
     by_noise = noise * float(np.trace(precision)) / 2
     precision *= decay
-    by_input = (points * (precision @ points)).sum(axis=0) - precision.sum(axis=1) @ points**2
-    return by_input, by_noise
+    return precision @ points - precision.sum(axis=1)[:, None] * points, by_noise

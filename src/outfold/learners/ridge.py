@@ -141,7 +141,11 @@ def _design(job: Job, inputs: LinearInputs, dense: Array) -> newton.Design:
         dense = np.hstack([dense, blocks.pop().toarray()])
     if table.sparse is not None:
         blocks.append(table.sparse)
-        groups = np.append(groups, np.full(table.sparse.shape[1], groups.max(initial=0) + 1))
+        edges = table.profile.sparse_edges
+        sizes = [table.sparse.shape[1]] if edges is None else np.diff(edges)
+        groups = np.append(
+            groups, np.repeat(np.arange(len(sizes)), sizes) + groups.max(initial=0) + 1
+        )
     block = sparse.hstack(blocks, format="csr", dtype=float) if blocks else None
     directions = np.empty(0) if job.monotone is None else job.monotone[inputs.numbers]
     return newton.Design(dense, block, groups, directions)

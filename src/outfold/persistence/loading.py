@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from outfold.columns.sentences import open_encoder
 from outfold.combiners.meta_learner import MetaModel
 from outfold.ensemble.assessment import SavedAssessment, answers_of
 from outfold.ensemble.predictor import Decision, Members, Predictor
@@ -24,7 +25,9 @@ from outfold.persistence.stored import MODEL_FILE, STORED_TYPES, FoundMembers, S
 _TOLERANCE = 1e-5
 
 
-def read_model(path: Path, trusted: Iterable[str], build: Callable[[Model], Any]) -> Any:
+def read_model(
+    path: Path, trusted: Iterable[str], text_encoder: str | None, build: Callable[[Model], Any]
+) -> Any:
     """`build` makes the estimator. If it fails, the file counts as damaged."""
     archive = MODEL_FILE.read(path)
     try:
@@ -38,6 +41,10 @@ def read_model(path: Path, trusted: Iterable[str], build: Callable[[Model], Any]
         with MODEL_FILE.finding_damage(path):
             changes = _changes(archive.manifest["libraries"])
         raise ValueError(f"An estimator in {path} cannot be built: {error}. {changes}") from error
+    if text_encoder is not None and isinstance(members := model.predictor.members, SearchMembers):
+        open_encoder(text_encoder, may_download=True)
+        for sentences in members.sentences:
+            sentences.source = text_encoder
     if changes:
         _check_answers(model.predictor, stored, f"{path}", changes)
     return estimator

@@ -8,10 +8,11 @@ import numpy as np
 # By format version and tag: the fields that it added, with the values that earlier files imply.
 _ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
-        "Schema": {"is_precise": False},
+        "Schema": {"is_precise": False, "views": []},
+        "Profile": {"sparse_edges": None, "n_for_trees": None},
         "DenseInputs": {"bounds": None},
         "GivenMembers": {"warnings": [], "latency_ms": math.nan, "frontier": {}},
-        "Terms": {"buckets": np.empty(0, np.int32)},
+        "Terms": {"buckets": np.empty(0, np.int32), "of_letters": False},
         "Fingerprints": {"n_slots": None},
         "Estimate": {"scope": ""},
         "Link": {"shift": 0.05},

@@ -17,9 +17,12 @@ from outfold.columns.levels import Levels
 from outfold.columns.linear_inputs import LinearInputs
 from outfold.columns.originals import CheckRows, Originals
 from outfold.columns.schema import Schema
+from outfold.columns.sentences import Sentences
+from outfold.columns.sparse_summary import SparseSummary
 from outfold.columns.table import Profile
 from outfold.columns.target_encoding import TargetEncoding
-from outfold.columns.text import SparseSummary, Terms
+from outfold.columns.text import Terms
+from outfold.columns.views import View
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Combiner, Pool
 from outfold.ensemble.candidates import Board
@@ -120,15 +123,18 @@ STORED_TYPES = (
         "Schema",
         Schema,
         "names numbers offsets factors dates categories texts is_sparse summary profile "
-        "reasons are_named raw_columns is_precise reading",
+        "reasons are_named raw_columns is_precise reading views",
     ),
     StoredType("Levels", Levels, "names n_repeated common_shares single_share"),
-    StoredType("Terms", Terms, "words idf length buckets"),
+    StoredType("Terms", Terms, "words idf length buckets of_letters"),
+    StoredType("Sentences", Sentences, "source digest most_tokens width n_threads"),
+    StoredType("View", View, "column encoder"),
     StoredType("SparseSummary", SparseSummary, "columns scales directions"),
     StoredType(
         "Profile",
         Profile,
-        "quantiles scales missing_share distinct_share n_levels n_repeated_levels",
+        "quantiles scales missing_share distinct_share n_levels n_repeated_levels sparse_edges "
+        "n_for_trees",
     ),
     StoredType(
         "DenseInputs",

@@ -66,7 +66,8 @@ class Entry:
 # A target power takes effect only on a numeric target that is never negative.
 # fmt: off
 PORTFOLIO = (
-    Entry("linear", "linear", Linear(method="ridge"), 100, 0.03, lambda shape: not _has_many_classes(shape)),
+    Entry("linear", "linear", Linear(method="ridge"), 100, 0.03, lambda shape: not (_has_many_classes(shape) or shape.has_text)),
+    Entry("linear", "linear", Linear(method="ridge"), 100, 0.3, lambda shape: shape.has_text and not _has_many_classes(shape)),
     Entry("linear", "linear", Linear(method="discriminant", most_numbers=1000), 100, 0.1, _has_many_classes),
     Entry("lightgbm", "lightgbm", Boosting(rate=0.1), 50, 0.12),
     Entry("mlp_ramps", "mlp", Network(n_ramps=16, target_power=0.5), 2.2, 0.22),
@@ -74,15 +75,16 @@ PORTFOLIO = (
     Entry("extra_trees", "extra_trees", Forest(), 1.5, 0.12),
     Entry("linear_log", "linear", Linear(method="ridge", logs=True, target_power=0), 3, 0.015, lambda shape: shape.is_positive, True),
     Entry("linear_log_inputs", "linear", Linear(method="ridge", logs=True), 3, 0.015, lambda shape: shape.can_be_logged and not _has_many_classes(shape), True),
-    Entry("linear_stepwise", "linear", Linear(method="stepwise"), 3, 0.015, lambda shape: shape.numbers > 2 and not _is_wide(shape) and not _has_many_classes(shape), True),
+    Entry("linear_stepwise", "linear", Linear(method="stepwise"), 3, 0.015, lambda shape: shape.numbers > 2 and not (_is_wide(shape) or _has_many_classes(shape) or shape.has_text), True),
     Entry("linear_stepwise", "linear", Linear(method="stepwise", most_numbers=20_000), 10, 0.15, lambda shape: _is_wide(shape) and not _has_many_classes(shape), True),
     Entry("linear_discriminant", "linear", Linear(method="discriminant", most_numbers=200), 3, 0.015, lambda shape: shape.width > 1 and not _has_many_classes(shape), True),
     Entry("linear_logistic", "linear", Linear(method="ridge"), 1.5, 0.25, _has_many_classes, True),
     Entry("lightgbm_residual", "lightgbm", Boosting(rate=0.1, leaves=16, starts_linear=True), 0.8, 0.1, lambda shape: shape.is_additive, True),
     Entry("lightgbm_screened", "lightgbm", Boosting(leaves=8, clear_columns_only=True), 2, 0.05, _is_very_wide, True),
     Entry("kernel_ridge_screened", "kernel_ridge", Kernel(clear_columns_only=True), 2, 0.05, _is_very_wide, True),
+    Entry("lightgbm_words", "lightgbm", Boosting(rate=0.1, leaves=16, column_share=0.3, reads_words=True), 1, 0.2, lambda shape: shape.has_text and shape.words_per_row > 0, True),
     Entry("lightgbm_plain", "lightgbm", Boosting(rate=0.1, column_share=1, l2=0, fewest_in_leaf=20), 0.5, 0.1),
-    Entry("prototypes", "prototypes", Prototypes(), 2, 0.03, stands_alone=True),
+    Entry("prototypes", "prototypes", Prototypes(), 2, 0.03, lambda shape: not shape.has_text, True),
     Entry("lightgbm_crosses", "lightgbm", Boosting(crosses=24, column_share=0.3, fewest_in_leaf=20), 1.1, 0.22, _has_levels),
     Entry("lightgbm_arithmetic", "lightgbm", Boosting(arithmetic=20, column_share=0.35, target_power=0.5), 0.7, 0.15, _has_numbers),
     Entry("lightgbm_narrow", "lightgbm", Boosting(rate=0.1, leaves=10, column_share=0.15, l2=0.1, fewest_in_leaf=20), 0.35, 0.1),

@@ -29,6 +29,7 @@ CARRIED = (
     "metric",
     "monotone",
     "column_kinds",
+    "text_encoder",
     "fold_column",
     "weight_column",
     "group_column",
@@ -39,6 +40,7 @@ CARRIED = (
 def as_plain(carried: Mapping[str, Any]) -> dict[str, Any]:
     """Column names become text. A scorer is an object, so it must be passed again."""
     plain = {key: None if callable(value) else value for key, value in carried.items()}
+    plain["text_encoder"] = plain["text_encoder"] and str(plain["text_encoder"])
     by_column = {key: value for key, value in plain.items() if isinstance(value, Mapping)}
     return (
         plain

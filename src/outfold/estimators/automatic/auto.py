@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, cast
@@ -19,6 +20,7 @@ from outfold.columns.copies import Fingerprints
 from outfold.columns.formats import Reading
 from outfold.columns.roles import Roles
 from outfold.columns.schema import Schema
+from outfold.columns.sentences import Sentences, fit_sentences
 from outfold.columns.table import Table
 from outfold.combiners.fixed import Average, Vote
 from outfold.combiners.for_metric import ForMetric
@@ -59,6 +61,7 @@ from outfold.states import State
 from outfold.target import Target
 
 _CHARACTERS_PER_SECOND = 1_000_000  # of budget, which keeps text encoding to about a third of it
+_SHARE_TO_EMBED = 0.45  # of the budget
 _ROWS_TO_TIME = 300
 _SHARE_TO_MEET_A_LATENCY = 0.06  # of the budget
 _PARAMETERS = """
@@ -90,6 +93,8 @@ _PARAMETERS = """
         1 if predictions must never fall as that number rises, and -1 if they must never rise.
     column_kinds : dict by column name, optional
         "number", "category", "datetime", "text" or "ignored", in place of what a column suggests.
+    text_encoder : folder, or name on the Hugging Face hub, optional
+        An ONNX sentence encoder, whose embeddings of text join its words. It needs outfold[text].
     from_recipe : dict or path, optional
         Train the members of this `recipe()` with its weights, in place of a search.
     max_latency_ms : float, optional
@@ -148,6 +153,7 @@ class _AutoStack(Ensemble):
         time_column: Any = None,
         monotone: Any = None,
         column_kinds: Any = None,
+        text_encoder: Any = None,
         from_recipe: Any = None,
         max_latency_ms: float | None = None,
         keep_rows: bool | None = None,
@@ -173,6 +179,7 @@ class _AutoStack(Ensemble):
         self.time_column = time_column
         self.monotone = monotone
         self.column_kinds = column_kinds
+        self.text_encoder = text_encoder
         self.from_recipe = from_recipe
         self.max_latency_ms = max_latency_ms
         self.keep_rows = keep_rows
@@ -227,7 +234,8 @@ class _AutoStack(Ensemble):
         )
 
         self._warn(*problem.parse(carried["column_kinds"], carried["monotone"], Reading.of(X)))
-        schema, table = problem.encode(_CHARACTERS_PER_SECOND * budget, _any_raw(own), keep)
+        embed = carried["text_encoder"] and partial(self._embed, carried["text_encoder"], budget)
+        schema, table = problem.encode(_CHARACTERS_PER_SECOND * budget, _any_raw(own), keep, embed)
         self._describe(schema, metric.name)
         target = self._guard(problem, schema, table)
         splits = problem.splits(self.cv, seed)
@@ -259,6 +267,16 @@ class _AutoStack(Ensemble):
         self._finish_fit(_stack_of(candidates, choice, found, recipe, data, budget))
         self._warn_of_surprises(candidates, own)
         return self
+
+    def _embed(self, source: Any, budget: float, columns: list[Any]) -> Sentences | None:
+        seconds = _SHARE_TO_EMBED * budget
+        sentences = fit_sentences(str(source), seconds, count_cores(self.n_jobs), columns)
+        if sentences is None:
+            self._warn(
+                f"The text encoder is not used: {seconds:.2g} s of the budget would not embed even "
+                "the first words of each cell. Give the search more time."
+            )
+        return sentences
 
     def _describe(self, schema: Schema, metric_name: str) -> None:
         """Known before the search, so that a progress display can show it."""

@@ -21,6 +21,7 @@ from outfold.columns.roles import Roles
 from outfold.columns.schema import Schema, learn_schema
 from outfold.columns.table import Table
 from outfold.columns.typed_frames import parse_frame, ranks_in_time
+from outfold.columns.views import Embed
 from outfold.estimators.automatic.roles import read_kinds
 from outfold.folds import Fold, forward_folds, make_folds
 from outfold.keeping import Keep
@@ -120,12 +121,20 @@ class Problem:
         self._reading = reading
         return notes
 
-    def encode(self, most_characters: float, with_raw: bool, keep: Keep) -> tuple[Schema, Table]:
+    def encode(
+        self, most_characters: float, with_raw: bool, keep: Keep, embed: Embed | None
+    ) -> tuple[Schema, Table]:
         """The schema of the parsed training rows, and the table of all rows that have weight."""
         present, self._with_raw = np.split(self.target.present, [self._n_training]), with_raw
         kept = [_rows_of(frame, mask) for frame, mask in zip(self._frames, present, strict=False)]
         schema, table = learn_schema(
-            kept[0], most_characters, self._kinds, self.target.is_regression, self._reading, keep
+            kept[0],
+            most_characters,
+            self._kinds,
+            self.target.is_regression,
+            self._reading,
+            keep,
+            embed,
         )
         schema.are_named = has_names(self._given[0])
         if with_raw and schema.are_named:
