@@ -74,6 +74,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--environments", type=Path, default=Path("benchmarks/environments"))
     parser.add_argument("--python39", default="python3.9", help="interpreter for auto-sklearn")
+    parser.add_argument("--python313", default="python3.13", help="interpreter for other peers")
     parser.add_argument("--recorded", type=Path, help="CSV of earlier peer results to compare with")
     parser.add_argument(
         "--serving",
@@ -87,7 +88,7 @@ def main() -> None:
     for system, _, budgets in (run.partition(":") for run in options.runs):
         if system not in systems.ADAPTERS:
             parser.error(f"unknown system {system!r}; choose from {', '.join(systems.ADAPTERS)}")
-        python = python_for(system, options.environments, options.python39)
+        python = python_for(system, options.environments, options.python39, options.python313)
         for budget in map(float, budgets.split(",")):
             for table in options.tables or read_manifest(options.data):
                 for seed in options.seeds:

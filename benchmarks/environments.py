@@ -19,7 +19,7 @@ INSTALLS = {
 }
 
 
-def python_for(system: str, folder: Path, python39: str) -> Path:
+def python_for(system: str, folder: Path, python39: str, python313: str) -> Path:
     """The interpreter that runs `system`, installing its environment on first use."""
     peer = next((name for name in INSTALLS if system.startswith(name)), None)
     if peer is None:
@@ -27,7 +27,7 @@ def python_for(system: str, folder: Path, python39: str) -> Path:
     home = folder.resolve() / peer
     python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
     if not (home / "installed").exists():
-        base = python39 if peer == "auto_sklearn" else sys.executable
+        base = python39 if peer == "auto_sklearn" else python313
         subprocess.run([base, "-m", "venv", home], check=True)
         for packages in INSTALLS[peer]:
             subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)

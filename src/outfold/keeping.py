@@ -4,6 +4,7 @@ import enum
 from typing import Any
 
 FEWEST_TO_NAME = 5  # rows; a word that fewer have could name someone
+FEWEST_IN_A_MEAN = 3  # rows, where the mean's place would otherwise give a row away
 
 
 class Keep(enum.Enum):

@@ -34,9 +34,10 @@ from outfold.target import Target, read_target
 NONLINEAR = [
     Forest(),
     Boosting(),
-    Boosting(arithmetic=2, crosses=2),
+    Boosting(arithmetic=2, crosses=2, grids=2),
     Kernel(),
     Kernel(cell_rows=200),
+    Kernel(n_metric_steps=10),
     Network(epochs=60, n_ramps=8),
 ]
 FOLD = Fold(np.arange(600), np.arange(600, 800))
@@ -188,3 +189,30 @@ def test_target_encoding_never_shows_a_row_its_own_label_or_group(rows_per_level
 
     assert_array_equal(crossed, 0)
     assert abs(np.corrcoef(encode_all([encoding], data.features)[0][:, 0], y)[0, 1]) > 0.99
+
+
+def held_out_rmse(learner, X, y):
+    data, fold = (
+        dataset(X, y, False),
+        Fold(np.arange(len(y) - 300), np.arange(len(y) - 300, len(y))),
+    )
+    return RMSE.score(
+        data.target.take(fold.held_out), learner.fit(data, fold, Allowance()).held_out
+    )
+
+
+def test_a_full_metric_finds_a_direction_that_mixes_the_columns():
+    X = np.random.default_rng(0).normal(size=(900, 8))
+    y = np.sin(X.sum(axis=1))
+    assert held_out_rmse(Kernel(n_metric_steps=20), X, y) < 0.5 * held_out_rmse(Kernel(), X, y)
+
+
+def test_a_grid_finds_small_districts_and_keeps_no_cell_of_one_row():
+    random = np.random.default_rng(0)
+    X = random.uniform(0, 1, (6000, 2))
+    y = random.normal(size=(20, 20))[tuple((20 * X).astype(int).T)]
+    data, fold = dataset(X, y, False), Fold(np.arange(5000), np.arange(5000, 6000))
+    encodings = Boosting(grids=8, most_rounds=5).fit(data, fold, Allowance()).model.inputs.encodings
+    means = encode_all(encodings, data.features.take(fold.held_out))
+    assert max(np.corrcoef(each[:, 0], y[5000:])[0, 1] for each in means) > 0.5
+    assert all(np.expm1(each.values[:-1, -1]).min() > 2.9 for each in encodings)

@@ -20,6 +20,7 @@ _N_NUMBERS_TO_PAIR = 7
 _N_LEVELLED_TO_PAIR = 10
 _ROWS_TO_SCREEN_ARITHMETIC = 6000
 _ROWS_TO_SCREEN_CROSSES = 60_000
+_ROWS_TO_SCREEN_GRIDS, _N_COLUMNS_FOR_GRIDS, _FINENESSES = 20_000, 6, (3, 10, 30, 100)
 _N_SCREENING_BINS = 12
 _LEAST_GAIN = 20
 _MOST_DISTINCT_SHARE = 0.2
@@ -101,6 +102,24 @@ def find_crosses(ranked: list[int], table: Table, residuals: Array, most: int) -
     best = screen(combinations_with_replacement(levelled, 2))
     best = screen((*columns, third) for columns in best[:2] for third in levelled)
     return [list(columns) for columns in best[:most]]
+
+
+def find_grids(
+    ranked: list[int], table: Table, residuals: Array, most: int
+) -> list[tuple[list[int], int]]:
+    """Rounded numbers, alone or with another column, whose cells explain residuals."""
+    rows = sample_rows(len(table), _ROWS_TO_SCREEN_GRIDS)
+    table, residuals, gains = table.take(rows), residuals[:, rows], {}
+    for pair in combinations_with_replacement(sorted(ranked[:_N_COLUMNS_FOR_GRIDS]), 2):
+        columns = tuple(dict.fromkeys(pair))
+        for fineness in _FINENESSES if pair[0] < table.numbers.shape[1] else ():
+            keys = level_keys(table.on_grid(fineness), (columns,))[0]
+            gains[columns, fineness] = _gain_of_levels(keys, residuals)
+    best = sorted(gains, key=gains.__getitem__, reverse=True)[:most]
+    useful = [
+        (list(columns), steps) for columns, steps in best if gains[columns, steps] > _LEAST_GAIN
+    ]
+    return sorted(useful, key=lambda each: each[1])
 
 
 def _gain_of_levels(keys: Array, residuals: Array) -> float:

@@ -348,7 +348,9 @@ def _describe(
     numbers = [names[position] for position in np.array(by_kind["number"], int)[varies]]
     used = {*numbers, *dates, *categories, *texts}
     reasons = {name: reason for name, reason in reasons.items() if name not in used}
-    dirty = (name for name, levels in categories.items() if has_dirty_levels(levels.names))
+    dirty = (
+        name for name, levels in categories.items() if has_dirty_levels(levels.names, len(frame))
+    )
     strings = {n: columns[names.index(n)] for n in (*texts, *islice(dirty, _MOST_DIRTY_COLUMNS))}
     views = find_views(strings, most_characters, keep, embed)
     return Schema(

@@ -141,6 +141,18 @@ class Table:
             return self.standardised.take(columns, axis=1)
         return self.profile.standardise(self.numbers.take(columns, axis=1), columns)
 
+    def on_grid(self, fineness: int) -> Table:
+        """With its numbers rounded to this many steps for each standard deviation; 0 for none."""
+        if not fineness:
+            return self
+        if fineness not in self._grids:
+            self._grids[fineness] = np.floor(self.standardised * fineness)
+        return Table(self._grids[fineness], self.codes, None, self.profile)
+
+    @cached_property
+    def _grids(self) -> dict[int, Array]:
+        return {}
+
     @cached_property
     def standardised(self) -> Array:
         return self.profile.standardise(self.numbers)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,7 @@ class TargetEncoding:
     columns: list[int]
     keys: Array
     values: Array
+    fineness: int = 0  # of the grid that its numbers are rounded to, if any
 
     def look_up(self, keys: Array) -> Array:
         found = self.keys.searchsorted(keys)
@@ -74,10 +76,12 @@ class TargetEncoding:
 
 
 def encode_all(encodings: list[TargetEncoding], table: Table) -> list[Array]:
-    if not encodings:
-        return []
-    keys = level_keys(table, tuple(tuple(each.columns) for each in encodings))
-    return list(map(TargetEncoding.look_up, encodings, keys, strict=True))
+    encoded: list[Array] = []
+    for fineness, group in groupby(encodings, lambda each: each.fineness):
+        alike = list(group)
+        keys = level_keys(table.on_grid(fineness), tuple(tuple(each.columns) for each in alike))
+        encoded += map(TargetEncoding.look_up, alike, keys, strict=True)
+    return encoded
 
 
 class TargetEncoder:
@@ -89,9 +93,14 @@ class TargetEncoder:
         self._weighted_signals = signals(target) * self._weights
         self._parts = deal_rows(target, _N_PARTS, seed)
 
-    def fit(self, columns: list[int]) -> tuple[TargetEncoding, Array]:
-        """The encoding for new rows, and the cross-fitted values of the training rows."""
-        levels, keys = pd.factorize(level_keys(self._table, (tuple(columns),))[0])
+    def fit(
+        self, columns: list[int], fineness: int = 0, fewest: int = 1
+    ) -> tuple[TargetEncoding, Array]:
+        """The encoding for new rows, and the cross-fitted values of the training rows.
+
+        A level of under `fewest` rows counts as unseen.
+        """
+        levels, keys = pd.factorize(level_keys(self._table.on_grid(fineness), (tuple(columns),))[0])
         cells = self._parts * len(keys) + levels
 
         def by_part(values: Array | None) -> Array:
@@ -111,7 +120,11 @@ class TargetEncoder:
         # A new row is not in its level's count, so a training row must not be either.
         others = (all_rows - rows).ravel()[cells] if self._has_groups else all_rows[levels] - 1
         crossed[:, -1] = np.log1p(others)
-        return TargetEncoding(columns, keys[order], values), crossed
+        is_kept = all_rows[order] >= min(fewest, all_rows.max())
+        if fewest > 1:
+            crossed[others < fewest] = 0
+        kept = keys[order][is_kept], values[np.append(is_kept, True)]
+        return TargetEncoding(columns, *kept, fineness), crossed
 
 
 def _smoothing(sums: Array, mass: Array) -> float:

@@ -18,13 +18,14 @@ from outfold.keeping import FEWEST_TO_NAME, Keep
 
 _WORD = re.compile(r"\b\w\w+\b")  # model files rely on both of these
 _TOKEN = re.compile(r"\w+|[!?]")
-_LETTERS = re.compile(r"[^\W\d_]{2,}")
+_LETTERS = re.compile(r"(?<![^\W_])[^\W\d_]{2,}(?![^\W_])")
 _RUN_LENGTHS = 3, 4
 _MOST_TERMS = {False: 20_000, True: 12_000}  # of words, and of letters
 _MOST_CHARACTERS_FOR_VOCABULARY = {False: 1_500_000, True: 500_000}
 _FEWEST_CHARACTERS = 100
 _N_BUCKETS = 2**20  # few enough that many words share each
 _IDF_POWER = 0.5  # with the full IDF, rare terms overfit
+_PLENTY_OF_ROWS = 100  # for each level, which then needs no help from its words
 _FEWEST_DIRTY_LEVELS, _FEWEST_SHARED_WORDS, _LEAST_SHARE_SHARING = 20, 5, 0.3
 
 
@@ -36,9 +37,9 @@ def documents(column: pd.Series, length: int | None = None) -> tuple[Array, list
     return np.array(codes, np.intp), list(positions)
 
 
-def has_dirty_levels(levels: list[str]) -> bool:
+def has_dirty_levels(levels: list[str], n_rows: int) -> bool:
     """Whether many share words with some of the others, as job titles and lists of tags do."""
-    if len(levels) < _FEWEST_DIRTY_LEVELS:
+    if len(levels) < max(_FEWEST_DIRTY_LEVELS, n_rows / _PLENTY_OF_ROWS):
         return False
     words = [set(_LETTERS.findall(level.lower())) for level in levels[:300]]
     counts = Counter(chain.from_iterable(words))

@@ -19,7 +19,7 @@ from outfold.execution.worker import Worker
 from outfold.learners.contract import Dataset, FoldFit
 
 _POLL_SECONDS = 0.01
-_GRACE_SECONDS = 0.2
+_GRACE_SECONDS, _GRACE_AT_A_DEADLINE = 0.2, 0.04
 
 
 class LocalExecutor:
@@ -87,7 +87,8 @@ class LocalExecutor:
         with self._changed:
             self._over.set()
             self._changed.notify_all()
-        end = time.perf_counter() + _GRACE_SECONDS
+        # A supervised run has a deadline, which a fit that cannot stop at once must not break.
+        end = time.perf_counter() + (_GRACE_AT_A_DEADLINE if self._supervise else _GRACE_SECONDS)
         for helper in helpers:
             helper.join(max(0, end - time.perf_counter()))
         for worker in workers:

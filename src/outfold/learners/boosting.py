@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self
 
 import lightgbm
@@ -11,11 +11,12 @@ import numpy as np
 from scipy.special import expit
 
 from outfold.arrays import Array, sample_rows
-from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses
+from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses, find_grids
 from outfold.columns.table import Table
 from outfold.columns.target_encoding import TargetEncoder
 from outfold.files.plain import StoredType
 from outfold.folds import Fold
+from outfold.keeping import FEWEST_IN_A_MEAN
 from outfold.learners import tree_text
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
@@ -91,6 +92,7 @@ class Boosting(BuiltIn):
     most_numbers: int = 500
     arithmetic: int = 0  # the most generated features of each kind
     crosses: int = 0
+    grids: int = 0
     most_rounds: int = 4000
     starts_linear: bool = False  # the trees fit what least squares leaves of a numeric target
     reads_words: bool = False  # of a text, beside its summary
@@ -136,6 +138,7 @@ class Boosting(BuiltIn):
         numbers = min(shape.numbers, self.most_numbers)
         encoded = sum(n > max(self.most_native_levels, 2) for n in shape.levels)
         encoded += min(self.crosses, (shape.repeating_numbers + len(shape.levels)) ** 2) * 2 // 3
+        encoded += self.grids * bool(numbers) // 2
         made = encoded * (1 + min(shape.outputs, 6)) + min(self.arithmetic, 2 * numbers**2)
         words = shape.words_per_row * (self.reads_words or not shape.has_text)
         columns = numbers + len(shape.levels) + made + words * 2
@@ -235,23 +238,32 @@ class Boosting(BuiltIn):
         inputs = TreeInputs(categories[is_native], numbers)
         crossed: list[Array] = []
 
-        def add_encodings(keys: list[list[int]]) -> None:
-            new = [key for key in keys if key not in [each.columns for each in inputs.encodings]]
-            if not new:
-                return
-            for encoding, values in map(TargetEncoder(table, job.target, job.seed).fit, new):
-                inputs.encodings.append(encoding)
-                crossed.append(values)
+        encoder = cache(lambda: TargetEncoder(table, job.target, job.seed))
 
-        add_encodings([[at] for at in (categories[~is_native] + n_numbers).tolist()])
-        if self.arithmetic or self.crosses:
+        def add_encoding(columns: list[int], fineness: int = 0) -> None:
+            if (columns, fineness) in [(each.columns, each.fineness) for each in inputs.encodings]:
+                return
+            # A cell of a grid, or of most of the numbers, is a near copy of any row alone in it.
+            is_telling = fineness or (columns[0] < n_numbers and 2 * len(columns) > table.n_columns)
+            fewest = FEWEST_IN_A_MEAN if is_telling and not job.may_keep_rows else 1
+            encoding, values = encoder().fit(columns, fineness, fewest)
+            inputs.encodings.append(encoding)
+            crossed.append(values)
+
+        for at in (categories[~is_native] + n_numbers).tolist():
+            add_encoding([at])
+        if self.arithmetic or self.crosses or self.grids:
             ranked, residuals = self._scout(job, inputs, crossed)
             if job.monotone is not None:
                 ranked = [at for at in ranked if at >= n_numbers or not job.monotone[at]]
             if self.arithmetic:
                 inputs.arithmetic = find_arithmetic(ranked, table, residuals, self.arithmetic)
-            if self.crosses:
-                add_encodings(find_crosses(ranked, table, residuals, self.crosses))
+            for columns in (
+                find_crosses(ranked, table, residuals, self.crosses) if self.crosses else ()
+            ):
+                add_encoding(columns)
+            for grid in find_grids(ranked, table, residuals, self.grids) if self.grids else ():
+                add_encoding(*grid)
         is_wanted = self.reads_words or table.profile.n_for_trees is None
         inputs.uses_sparse = is_wanted and table.sparse_for_trees is not None
         return inputs, inputs.encode(table, crossed)
@@ -307,8 +319,9 @@ BOOSTING_SPACE = {
     "leaves": (4, 128, "log"),
     "column_share": (0.1, 1.0, "log"),
     "l2": (0.1, 30.0, "log"),
-    "arithmetic": [0, 12, 20],
+    "arithmetic": [0, 12, 20, 60],
     "crosses": [0, 10, 24],
+    "grids": [0, 8],
     **TARGET_POWERS,
 }
 LEAF_SPACE = {"fewest_in_leaf": (2, 60, "log")}

@@ -12,6 +12,7 @@ from outfold.arrays import Array, rounded_down
 from outfold.columns.dense import DenseInputs
 from outfold.columns.table import Table
 from outfold.files.plain import StoredType
+from outfold.keeping import FEWEST_IN_A_MEAN
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.costs import Experience, Shape, Sized
 from outfold.learners.family import TARGET_POWERS, Family
@@ -19,8 +20,6 @@ from outfold.learners.link import Link
 
 _MOST_PATHS_AT_ONCE = 60_000
 _MOST_LEAF_CELLS = 8_000_000
-# Leaves of one row give its target, and together its values.
-_FEWEST_IN_A_SAFE_LEAF = 3
 
 
 @dataclass
@@ -107,7 +106,7 @@ class Forest(BuiltIn):
         labels, weights = link.labels(target), target.weights
         kind = DecisionTreeRegressor if target.is_regression else DecisionTreeClassifier
         crowding = -(-len(matrix) * target.width * self.n_trees // _MOST_LEAF_CELLS)
-        fewest = 1 if job.may_keep_rows else _FEWEST_IN_A_SAFE_LEAF
+        fewest = 1 if job.may_keep_rows else FEWEST_IN_A_MEAN
         random = np.random.RandomState(job.seed)
         total = np.zeros((len(held_out), target.width))
         trees: list[tuple[Array, ...]] = []

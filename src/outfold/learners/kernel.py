@@ -24,6 +24,7 @@ from outfold.learners.landmarks import draw_landmarks, nearest
 from outfold.learners.link import Link
 
 _OVERLAP = 0.05
+_MOST_INPUTS_FOR_A_METRIC = 250
 _N_NEIGHBOURS = 6  # from which a landmark is drawn
 _LANDMARKS_PER_ROW = 0.4, 1.25  # in a full cell, and at most
 _LARGEST = 60_000  # in float16
@@ -116,6 +117,7 @@ class Kernel(BuiltIn):
         per_step = 3e-4 + batch**2 * (1.2e-8 + batch * 3e-11 + inputs * 8e-11)
         steps = int(min(self.n_steps, max(6, 0.4 * seconds / per_step)))
         turns = self.n_metric_steps * steps // max(self.n_steps, 1)
+        turns *= 1 < inputs <= _MOST_INPUTS_FOR_A_METRIC
         learning = steps * per_step + turns * (per_step + inputs**3 * 1e-9)
         left = max(seconds - learning, seconds / 4)
 

@@ -15,6 +15,7 @@ _ADDED: dict[int, dict[str, dict[str, Any]]] = {
         "Terms": {"buckets": np.empty(0, np.int32), "of_letters": False},
         "Fingerprints": {"n_slots": None},
         "Estimate": {"scope": ""},
+        "TargetEncoding": {"fineness": 0},
         "Link": {"shift": 0.05},
         "Format": {"had_unreadable": True, "plain_only": True},
     },

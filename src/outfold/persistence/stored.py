@@ -143,7 +143,7 @@ STORED_TYPES = (
         "ramp_slopes bounds",
     ),
     StoredType("TreeInputs", TreeInputs, "native numbers arithmetic encodings uses_sparse"),
-    StoredType("TargetEncoding", TargetEncoding, "columns keys values"),
+    StoredType("TargetEncoding", TargetEncoding, "columns keys values fineness"),
     StoredType(
         "Link", Link, "is_regression centre spread power unit lowest highest objective shift"
     ),

@@ -22,7 +22,7 @@ from outfold.search.extension import LEAST_SHARE_OF_BLEND, Extension
 from outfold.search.portfolio import Entry
 from outfold.search.request import Given, Request
 from outfold.search.sizing import fit_into, learn_from
-from outfold.search.splits import Splits
+from outfold.search.splits import Splits, informative_rows
 from outfold.search.tuning import Arm, Tuner
 from outfold.states import State
 from outfold.target import Target
@@ -36,11 +36,14 @@ _LEAST_GAIN = 0.035  # expected, in per cent of the loss, for an entry to be wor
 _OVERRUN = 1.4  # times its planned seconds, at which a fit's own clock stops it
 _TRIAL_SHARE = 0.06  # of the race's time
 _SHORTEST_BUDGET_TO_TUNE = 15  # seconds on two cores, with the default families
+_FEWEST_ROWS_TO_TUNE = 3000  # on fewer, the best trials are mostly the luckiest
 _MOST_FOR_AN_EARLIER = 0.5  # of the budget, to finish a candidate from a store
 _WORTH_ANOTHER_TRY = 2  # times the seconds that an entry had in an earlier search
 _QUICK_FAMILIES = {name for name, family in FAMILIES.items() if family.is_quick}
 # A quick model that earns this weight on a sample of the rows gets this share of the race for more.
 _WEIGHT_FOR_MORE_ROWS, _SHARE_FOR_MORE_ROWS = 0.3, 0.3
+# However large the table, a search needs one model that is not linear.
+_FIRST_RIVAL, _SHARE_FOR_FIRST_RIVAL = "lightgbm", 0.35
 _FEW_CORES = 4  # the members' further fits fill this many; on more, the race goes on beside them
 _FITS_AFTER_THE_RACE = 2  # that a candidate's own time limit leaves room for
 
@@ -71,7 +74,8 @@ class Policy:
         self._race_share = self._choose_race_share()
         self.tuner = Tuner(request, splits, self.n_folds, target)
         is_short = request.budget * max(request.cores / 2, 1) < _SHORTEST_BUDGET_TO_TUNE
-        if request.plan.is_default and is_short and not earlier:
+        is_small = request.max_models is None and informative_rows(target) < _FEWEST_ROWS_TO_TUNE
+        if request.plan.is_default and (is_small or (is_short and not earlier)):
             self.tuner.arms.clear()
         self.candidates += map(self._as_given, request.plan.given)
         self.tuner.take_up([each for each in earlier if each.is_trial])
@@ -159,6 +163,9 @@ class Policy:
         return entrant
 
     def _offer_more_rows(self) -> None:
+        rivals = [each for each in self.candidates if each.family not in _QUICK_FAMILIES]
+        if rivals and not any(each.name in self.shares for each in rivals):
+            return  # weight that was earned among quick models alone says nothing yet
         for each in self.candidates:
             is_cut = each.completeness < 1 and each.family in _QUICK_FAMILIES
             has_earned = is_cut and self.shares.get(each.name, 0) >= _WEIGHT_FOR_MORE_ROWS
@@ -220,6 +227,7 @@ class Policy:
             isinstance(each.learner, BuiltIn) and each.state in (State.RUNNING, State.FINISHED)
             for each in self.candidates
         )
+        has_rival = any(each.family not in _QUICK_FAMILIES for each in self.candidates)
         best, best_value = None, 0.0
         for entry in self._untried:
             evidence = self._evidence(entry.family)
@@ -229,6 +237,10 @@ class Policy:
             if not has_model and entry.family == "linear" and share < 0.1:
                 seconds = min(seconds, _FIRST_MODEL_SECONDS / turns)
             sized = self._size(entry, seconds)
+            is_needed = not has_rival and entry.name == _FIRST_RIVAL
+            if is_needed and not _is_affordable(sized, seconds):
+                seconds = max(min(self._seconds_for(_SHARE_FOR_FIRST_RIVAL), available), 1e-3)
+                sized = self._size(entry, seconds)
             if not has_model:
                 return entry, sized, max(seconds, sized.seconds, 0.02)
             if self._would_repeat(entry, sized):

@@ -18,6 +18,7 @@ from outfold.learners.xgboost_trees import XGBoost
 
 _PROMISE_IF_ASKED_FOR = 2.0
 _MANY_CLASSES = 30
+_MOST_ROWS_OF_SHORT_TEXT = 15_000
 
 
 def _always(shape: Shape) -> bool:
@@ -34,6 +35,11 @@ def _has_levels(shape: Shape) -> bool:
 
 def _has_many_classes(shape: Shape) -> bool:
     return shape.width > _MANY_CLASSES
+
+
+def _has_short_text(shape: Shape) -> bool:
+    """A linear model is then often the best, and can have all rows from the start."""
+    return shape.has_text and shape.rows <= _MOST_ROWS_OF_SHORT_TEXT
 
 
 def _is_wide(shape: Shape) -> bool:
@@ -66,14 +72,15 @@ class Entry:
 # A target power takes effect only on a numeric target that is never negative.
 # fmt: off
 PORTFOLIO = (
-    Entry("linear", "linear", Linear(method="ridge"), 100, 0.03, lambda shape: not (_has_many_classes(shape) or shape.has_text)),
-    Entry("linear", "linear", Linear(method="ridge"), 100, 0.3, lambda shape: shape.has_text and not _has_many_classes(shape)),
+    Entry("linear", "linear", Linear(method="ridge"), 100, 0.03, lambda shape: not (_has_many_classes(shape) or _has_short_text(shape))),
+    Entry("linear", "linear", Linear(method="ridge"), 100, 0.3, lambda shape: _has_short_text(shape) and not _has_many_classes(shape)),
     Entry("linear", "linear", Linear(method="discriminant", most_numbers=1000), 100, 0.1, _has_many_classes),
     Entry("lightgbm", "lightgbm", Boosting(rate=0.1), 50, 0.12),
     Entry("mlp_ramps", "mlp", Network(n_ramps=16, target_power=0.5), 2.2, 0.22),
-    Entry("kernel_ridge", "kernel_ridge", Kernel(), 1.5, 0.14),
-    Entry("extra_trees", "extra_trees", Forest(), 1.5, 0.12),
+    Entry("kernel_ridge", "kernel_ridge", Kernel(n_metric_steps=20), 1.5, 0.14),
+    Entry("extra_trees", "extra_trees", Forest(column_share=0.9, n_trees=25), 1, 0.08),
     Entry("linear_log", "linear", Linear(method="ridge", logs=True, target_power=0), 3, 0.015, lambda shape: shape.is_positive, True),
+    Entry("lightgbm_generated", "lightgbm", Boosting(rate=0.1, crosses=16, arithmetic=20, grids=8, leaves=20, column_share=0.25, l2=5), 4, 0.2),
     Entry("linear_log_inputs", "linear", Linear(method="ridge", logs=True), 3, 0.015, lambda shape: shape.can_be_logged and not _has_many_classes(shape), True),
     Entry("linear_stepwise", "linear", Linear(method="stepwise"), 3, 0.015, lambda shape: shape.numbers > 2 and not (_is_wide(shape) or _has_many_classes(shape) or shape.has_text), True),
     Entry("linear_stepwise", "linear", Linear(method="stepwise", most_numbers=20_000), 10, 0.15, lambda shape: _is_wide(shape) and not _has_many_classes(shape), True),
@@ -84,24 +91,20 @@ PORTFOLIO = (
     Entry("kernel_ridge_screened", "kernel_ridge", Kernel(clear_columns_only=True), 2, 0.05, _is_very_wide, True),
     Entry("lightgbm_words", "lightgbm", Boosting(rate=0.1, leaves=16, column_share=0.3, reads_words=True), 1, 0.2, lambda shape: shape.has_text and shape.words_per_row > 0, True),
     Entry("lightgbm_plain", "lightgbm", Boosting(rate=0.1, column_share=1, l2=0, fewest_in_leaf=20), 0.5, 0.1),
-    Entry("prototypes", "prototypes", Prototypes(), 2, 0.03, lambda shape: not shape.has_text, True),
-    Entry("lightgbm_crosses", "lightgbm", Boosting(crosses=24, column_share=0.3, fewest_in_leaf=20), 1.1, 0.22, _has_levels),
-    Entry("lightgbm_arithmetic", "lightgbm", Boosting(arithmetic=20, column_share=0.35, target_power=0.5), 0.7, 0.15, _has_numbers),
+    Entry("prototypes", "prototypes", Prototypes(), 0.4, 0.03, lambda shape: not shape.has_text, True),
+    Entry("lightgbm_crosses", "lightgbm", Boosting(crosses=24, column_share=0.3, fewest_in_leaf=20), 0.8, 0.22, _has_levels),
+    Entry("lightgbm_arithmetic", "lightgbm", Boosting(arithmetic=20, column_share=0.35, target_power=0.5), 0.4, 0.15, _has_numbers),
     Entry("lightgbm_narrow", "lightgbm", Boosting(rate=0.1, leaves=10, column_share=0.15, l2=0.1, fewest_in_leaf=20), 0.35, 0.1),
-    Entry("lightgbm_random", "lightgbm", Boosting(rate=0.1, random_splits=True, leaves=24, column_share=0.8, l2=1, fewest_in_leaf=4), 0.35, 0.12),
+    Entry("lightgbm_random", "lightgbm", Boosting(rate=0.1, random_splits=True, crosses=24, arithmetic=60, leaves=48, column_share=0.3, l2=1, fewest_in_leaf=4, target_power=0.5), 1, 0.2),
     Entry("quadratic", "quadratic", Quadratic(), 0.5, 0.02, lambda shape: shape.numbers > 1 and shape.width <= 30),
     Entry("kernel_ridge_ramps", "kernel_ridge", Kernel(n_ramps=8, cell_rows=1500, target_power=0.5), 0.7, 0.1, _has_numbers),
     Entry("mlp", "mlp", Network(), 0.5, 0.12),
-    Entry("lightgbm_shallow", "lightgbm", Boosting(rate=0.12, leaves=5, most_native_levels=0, target_power=0.5), 0.2, 0.1),
     Entry("linear_ramps", "linear", Linear(n_ramps=8, target_power=0), 0.25, 0.04, _has_numbers),
     Entry("linear_robust", "linear", Linear(), 1, 0.02),
     Entry("linear_wide", "linear", Linear(method="ridge", most_numbers=50_000), 2, 0.1, lambda shape: shape.numbers > 2000),
-    Entry("extra_trees_smooth", "extra_trees", Forest(fewest_in_leaf=3, column_share=0.9, n_trees=25), 0.3, 0.06),
     Entry("mlp_wide", "mlp", Network(width=192, depth=2, n_ramps=32, epochs=30, dropout=0.05), 0.4, 0.2),
-    Entry("lightgbm_generated", "lightgbm", Boosting(crosses=10, arithmetic=12, leaves=14, column_share=0.25, l2=10, fewest_in_leaf=20), 0.2, 0.15),
-    Entry("lightgbm_deep", "lightgbm", Boosting(rate=0.06, leaves=100, column_share=0.4, fewest_in_leaf=4, l2=5, target_power=0.5), 0.15, 0.15),
+    Entry("lightgbm_deep", "lightgbm", Boosting(rate=0.06, leaves=100, column_share=0.4, fewest_in_leaf=4, l2=5, target_power=0.5), 0.3, 0.15),
     Entry("kernel_ridge_log", "kernel_ridge", Kernel(target_power=0, batch_size=600), 0.4, 0.1, lambda shape: shape.is_positive),
-    Entry("mlp_sparse", "mlp", Network(n_ramps=6, depth=2, dropout=0.15, decay=0.03, gate_decay=0.02), 0.2, 0.1),
     Entry("xgboost", "xgboost", XGBoost(), 0.2, 0.12),
     Entry("catboost", "catboost", CatBoost(), 0.3, 0.15),
     Entry("xgboost_shallow", "xgboost", XGBoost(leaves=8, column_share=0.3, l2=1, target_power=0.5), 0.1, 0.1),

@@ -30,6 +30,7 @@ _MARGIN = 0.06
 _SECONDS_TO_IMPORT = 0.5  # which a fit's first task in a process may need, on top of its limit
 _REST_PER_WEIGHING = 8  # during the race, this many times as long as the last one took
 _MOST_WAITING = 2
+_SECONDS_TO_STOP_PER_ROW = 1e-6  # a fit that is told to stop ends its step, and holds its core
 
 
 class Search:
@@ -42,7 +43,8 @@ class Search:
         cache: FitCache | None = None,
     ) -> None:
         self._request, self._policy, self._splits, self._target = request, policy, splits, target
-        self._reserve = 0.03  # for the final combiner, the estimate and any correction
+        # For the final combiner, the estimate and any correction.
+        self._reserve = min(0.03 + 1.3 * _SECONDS_TO_STOP_PER_ROW * len(target), request.budget / 4)
         self._scoring_seconds = math.inf
         self._are_shares_stale = False
         self._next_weighing = 0.0
@@ -223,6 +225,7 @@ class Search:
         seconds += 0.03 + seconds_for_depth(
             request.budget, n_rows // self._policy.n_folds, self._target.width
         )
+        seconds += _SECONDS_TO_STOP_PER_ROW * len(self._target)
         self._reserve = min(seconds, 0.5 * request.budget)
 
     def _report(self, candidate: Candidate, score: float = math.nan) -> None:
