@@ -9,7 +9,7 @@ from benchmarks.systems import SHIPPED_BUDGET
 from benchmarks.timing import OUTFOLD, run_quietly, seconds
 
 PEER = "autogluon_best_quality_v150"
-UNAVOIDABLE = "import charset_normalizer, duckdb, lightgbm, pandas, pyarrow.csv, sklearn, typer"
+UNAVOIDABLE = "import pandas, pyarrow.csv, typer"
 _LARGE_TABLE = 10_000
 
 

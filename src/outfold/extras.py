@@ -1,5 +1,6 @@
 """Optional packages, and the versions of all."""
 
+import os
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -28,6 +29,15 @@ def require_extra(name: str, extra: str | None = None) -> None:
 def import_extra(name: str, extra: str | None = None) -> Any:
     require_extra(name, extra)
     return import_module(name)
+
+
+def onnx_session(model: bytes, extra: str) -> Any:
+    """On one thread, as outfold shares out the cores itself."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # which is on unless this is set
+    runtime = import_extra("onnxruntime", extra)
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4  # errors are raised too
+    return runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 def installed_version(package: str) -> str | None:

@@ -8,9 +8,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn import model_selection
 
 from outfold.arrays import NO_ROWS, Array
+from outfold.deferred import model_selection
 from outfold.target import Target
 
 # StratifiedGroupKFold loops over groups in Python. With this many, chance balances the classes.
@@ -56,7 +56,7 @@ def make_folds(cv: Any, X: Any, target: Target, seed: Any) -> tuple[list[Fold], 
     with warnings.catch_warnings():
         # A class may be missing from a fold, and ignored groups are checked below.
         warnings.filterwarnings("ignore", "The least populated class|The groups parameter is")
-        splits = list(model_selection.check_cv(cv).split(X, labels, target.groups))
+        splits = list(model_selection().check_cv(cv).split(X, labels, target.groups))
     if not splits:
         raise ValueError("cv gave no splits. If it is a generator, it is used up: pass a list.")
     rows = np.arange(len(target))
@@ -116,7 +116,7 @@ def holdout_fold(rows: Array, target: Target, fraction: float, seed: Any) -> Fol
     """Split `rows` as `train_test_split` does: stratified for classes, whole groups apart."""
     part = target.take(rows)
     if part.groups is not None:
-        splitter = model_selection.GroupShuffleSplit(1, test_size=fraction, random_state=seed)
+        splitter = model_selection().GroupShuffleSplit(1, test_size=fraction, random_state=seed)
         train, held_out = next(splitter.split(rows, groups=part.groups))
         return Fold(rows[train], rows[held_out])
     alone = np.zeros(len(rows), dtype=bool)
@@ -124,7 +124,7 @@ def holdout_fold(rows: Array, target: Target, fraction: float, seed: Any) -> Fol
         # A class with one row cannot be stratified; it stays with the members.
         alone = np.bincount(part.values)[part.values] == 1
     strata = None if part.is_regression else part.values[~alone]
-    train, held_out = model_selection.train_test_split(
+    train, held_out = model_selection().train_test_split(
         rows[~alone], test_size=fraction, random_state=seed, stratify=strata
     )
     return Fold(np.concatenate([train, rows[alone]]), held_out)
@@ -147,11 +147,11 @@ def deal_rows(target: Target, n_parts: int, seed: int = 0) -> Array:
 def _shuffled_splitter(n_folds: int, target: Target, seed: Any) -> Any:
     if target.groups is None:
         can_stratify = not target.is_regression and np.bincount(target.values).max() >= n_folds
-        kind = model_selection.StratifiedKFold if can_stratify else model_selection.KFold
+        kind = model_selection().StratifiedKFold if can_stratify else model_selection().KFold
     elif target.is_regression or target.groups.max() > _MOST_GROUPS_TO_STRATIFY:
-        kind = model_selection.GroupKFold
+        kind = model_selection().GroupKFold
     else:
-        kind = model_selection.StratifiedGroupKFold
+        kind = model_selection().StratifiedGroupKFold
     return kind(n_folds, shuffle=True, random_state=seed)
 
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import column_or_1d
 
 from outfold.arrays import Array, one_hot
+from outfold.deferred import column_or_1d
 
 _LARGEST_VALUE = 1e120
 

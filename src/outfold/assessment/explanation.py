@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array, count_rows
 from outfold.assessment.sampling import Sampling
 from outfold.columns.containers import column_of, stack_rows, with_column_from
 from outfold.columns.frames import as_frame
 from outfold.columns.kinds import infer_kind
+from outfold.deferred import safe_indexing
 from outfold.keeping import FEWEST_TO_NAME
 from outfold.metrics.contract import Metric
 from outfold.target import Target
@@ -126,7 +126,7 @@ class Probe:
         )
 
     def _head(self, n_rows: int) -> Any:
-        return _safe_indexing(self.inputs, np.arange(min(n_rows, len(self.target))))
+        return safe_indexing(self.inputs, np.arange(min(n_rows, len(self.target))))
 
     def _predict_copies(
         self, X: Any, donor: Any, changes: Sequence[tuple[Any, Array]]

@@ -14,7 +14,7 @@ import typer
 
 from outfold import __version__
 from outfold.cli import options as given
-from outfold.cli import store_commands
+from outfold.cli import shipping, store_commands
 from outfold.columns.formats import Options
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -240,9 +240,9 @@ def evaluate(
 def show(model: given.Model, trust: given.Trust = None, as_json: given.Json = False) -> None:
     """Describe a model: its columns, members and expected score."""
     from outfold.cli.showing import show_model
-    from outfold.estimators.loading import load
+    from outfold.persistence.loading import read_model
 
-    show_model(load(model, trusted=trust or []), as_json)
+    show_model(read_model(model, trust or [], None), as_json)
 
 
 @app.command(epilog="Example: outfold report bank.outfold --out bank.html")
@@ -337,6 +337,10 @@ def blend(
             settings,
         )
     )
+
+
+app.command(epilog="Example: outfold export bank.outfold --out bank.onnx")(shipping.export)
+app.command(epilog="Example: outfold serve bank.outfold --port 8000")(shipping.serve)
 
 
 @app.command(epilog="Example: outfold demo --time 10")

@@ -44,7 +44,7 @@ def blend_files(job: BlendJob) -> None:
         print_json(_describe(model))
         return
     print_leaderboard(model.leaderboard())
-    print_verdict(model)
+    print_verdict(model.assessment_)
     print(*map(inert, str(model.diversity()).split("\n")), sep="\n")
 
 

@@ -18,6 +18,7 @@ from outfold.columns.formats import ATTRIBUTE, Options, Reading
 from outfold.columns.kinds import infer_kind
 from outfold.columns.levels import Levels
 from outfold.ensemble.exporting import may_replace
+from outfold.ensemble.saved import Model
 from outfold.estimators.automatic.auto import AutoStackClassifier, AutoStackRegressor
 from outfold.estimators.outside.columns import check_ids
 from outfold.figures import some_of
@@ -101,9 +102,12 @@ def fit_file(job: FitJob) -> None:
     evaluation = model.evaluate(*test) if test else None
     if job.as_json:
         extra = {"rows": len(X), "seconds": seconds, "model": str(job.out)}
-        print_json(describe(model) | extra | ({"test": asdict(evaluation)} if evaluation else {}))
+        shown = Model(
+            type(model).__name__, {}, model.predictor_, model.assessment_, model.warnings_
+        )
+        print_json(describe(shown) | extra | ({"test": asdict(evaluation)} if evaluation else {}))
         return
-    print_summary(model)
+    print_summary(model.assessment_)
     if evaluation:
         print(inert(f"Test file. {evaluation}"))
     print(f"Fitted in {seconds:.1f} s and saved to {inert(job.out)}.")

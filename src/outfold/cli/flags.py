@@ -10,6 +10,7 @@ _SWITCHES = {
     "keep_case=True": "--keep-case",
     "cv='shuffle'": "--shuffle",
     "keep_rows=True": "--keep-rows",
+    "keep_rows=False": "--no-rows",
     "quote='none'": "--quote none",
 }
 _ALIKE = (

@@ -15,8 +15,7 @@ from outfold.cli.inputs import noting
 from outfold.cli.paths import check_output
 from outfold.cli.terminal import inert, say
 from outfold.columns.formats import Options
-from outfold.estimators.base import Ensemble
-from outfold.estimators.loading import load
+from outfold.ensemble.saved import Model
 from outfold.files.frames import find_name
 from outfold.files.like_training import read_like_training
 from outfold.files.names import match_names
@@ -27,6 +26,7 @@ from outfold.files.writing import (
     write_csv,
     write_table,
 )
+from outfold.persistence.loading import read_model
 
 
 @dataclass
@@ -49,7 +49,7 @@ def predict_file(job: PredictJob) -> None:
         check_format(job.out)
     if job.keep and job.columns:
         raise ValueError("Give --keep or --columns, not both: --columns can name kept columns too.")
-    model = load(job.model, trusted=job.trusted, text_encoder=job.text_encoder)
+    model = read_model(job.model, job.trusted, job.text_encoder)
     counts: list[int] = []
     with noting() as notes:
         batches = _batches(model, job, notes, counts)
@@ -74,22 +74,24 @@ def report_written(out: Path | None, count: int, escaped: list[str]) -> None:
 
 
 def _batches(
-    model: Ensemble, job: PredictJob, notes: list[str], counts: list[int]
+    model: Model, job: PredictJob, notes: list[str], counts: list[int]
 ) -> Iterator[pd.DataFrame]:
     drift: dict[str, str] = {}
-    predictor, members = model.predictor_, model.predictor_.members
+    predictor, members = model.predictor, model.predictor.members
     for frame, raw in read_like_training(job.file, job.options, predictor.expected(), notes):
         encoded = members.encode(members.from_file(frame))
-        predictions = predictor.outputs_of_encoded(encoded, predictor.method, model.n_jobs)
+        predictions = predictor.outputs_of_encoded(
+            encoded, predictor.method, model.settings.get("n_jobs")
+        )
         drift = members.drift(encoded) | drift
         counts.append(len(frame))
         yield select_columns(_outputs(model, predictions, job.coverage), raw, job.keep, job.columns)
     notes += [f"Warning: {message}" for message in describe_drift(drift)]
 
 
-def _outputs(model: Ensemble, predictions: Array, coverage: float | None) -> pd.DataFrame:
-    decision, conformal = model.predictor_.decision, model.assessment_.conformal
-    if model.predictor_.method == "predict_proba":
+def _outputs(model: Model, predictions: Array, coverage: float | None) -> pd.DataFrame:
+    decision, conformal = model.predictor.decision, model.assessment.conformal
+    if model.predictor.method == "predict_proba":
         outputs = prediction_frame(predictions, decision.classes, decision(predictions))
         if coverage is not None:
             sets = decision.sets(predictions, conformal, coverage)

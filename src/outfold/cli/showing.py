@@ -3,54 +3,59 @@
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from outfold.cli.display import print_json, print_leaderboard, print_table
 from outfold.cli.flags import with_flags
 from outfold.cli.inputs import read_with_truth, task_name
 from outfold.cli.terminal import inert
 from outfold.columns.formats import Options
-from outfold.estimators.base import Ensemble
-from outfold.estimators.outside.blended import Blended
+from outfold.ensemble.saved import Model
+
+if TYPE_CHECKING:
+    from outfold.ensemble.assessment import AnyAssessment
+    from outfold.estimators.base import Ensemble
 
 _MOST_LISTED = 40
 
 
-def describe(model: Ensemble) -> dict[str, Any]:
-    classes, contents = getattr(model, "classes_", None), model.assessment_.contents
+def describe(model: Model) -> dict[str, Any]:
+    classes, found = model.predictor.decision.classes, model.assessment
     return {
-        "rows": contents.n_rows,
-        "target": contents.target,
+        "rows": found.contents.n_rows,
+        "target": found.contents.target,
         "task": task_name(classes),
         "classes": None if classes is None else classes.tolist(),
-        "columns": {name: kind for name, kind, _ in contents.columns},
-        "estimate": asdict(model.estimate_),
-        "verdict": asdict(model.verdict_),
-        "leaderboard": model.leaderboard().reset_index().to_dict("records"),
-        "frontier": model.frontier().to_dict("records"),
-        "latency_ms": model.latency_ms_,
-        "training_data": model.assessment_.held_data,
-        "warnings": list(map(with_flags, model.warnings_)),
+        "columns": {name: kind for name, kind, _ in found.contents.columns},
+        "estimate": asdict(found.estimate),
+        "verdict": asdict(found.verdict),
+        "leaderboard": pd.DataFrame(found.board).to_dict("records"),
+        "frontier": pd.DataFrame(found.frontier).to_dict("records"),
+        "latency_ms": found.latency_ms,
+        "training_data": found.held_data,
+        "warnings": list(map(with_flags, model.warnings)),
     }
 
 
-def print_summary(model: Ensemble) -> None:
-    print_leaderboard(model.leaderboard())
-    print_verdict(model)
+def print_summary(assessment: AnyAssessment) -> None:
+    print_leaderboard(pd.DataFrame(assessment.board).set_index("name"))
+    print_verdict(assessment)
 
 
-def print_verdict(model: Ensemble | Blended) -> None:
-    verdict = model.verdict_
+def print_verdict(assessment: AnyAssessment) -> None:
+    verdict = assessment.verdict
     for line in (
-        f"Expected on new rows: {model.estimate_}.",
+        f"Expected on new rows: {assessment.estimate}.",
         verdict.over_baseline,
         verdict.over_best_single,
     ):
         print(inert(line))
 
 
-def show_model(model: Ensemble, as_json: bool) -> None:
-    facts, columns = describe(model), model.assessment_.contents.columns
+def show_model(model: Model, as_json: bool) -> None:
+    facts, columns = describe(model), model.assessment.contents.columns
     if as_json:
         print_json(facts)
         return
@@ -68,13 +73,13 @@ def show_model(model: Ensemble, as_json: bool) -> None:
     if len(columns) > _MOST_LISTED:
         lines.append(f"  and {len(columns) - _MOST_LISTED:,} more, which --json lists")
     print(*map(inert, lines), sep="\n")
-    print_summary(model)
+    print_summary(model.assessment)
     if facts["frontier"]:
-        print(f"\nOne row took {model.latency_ms_:.2g} ms. A latency limit chooses among:")
-        print_table(model.frontier(), {"latency_ms": "{:.2f}"})
+        print(f"\nOne row took {facts['latency_ms']:.2g} ms. A latency limit chooses among:")
+        print_table(pd.DataFrame(facts["frontier"]), {"latency_ms": "{:.2f}"})
     print("Of the training data, this file holds:")
     print(*(f"  {inert(each)}" for each in facts["training_data"]), sep="\n")
-    if hasattr(model, "recipe"):
+    if model.kind.startswith("Auto"):
         print("To keep still less, fit with --no-rows. To leave out a column, --ignore it.")
     for warning in facts["warnings"]:
         print(inert(f"Warning: {warning}"))

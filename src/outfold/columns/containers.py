@@ -6,10 +6,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array
 from outfold.columns.frames import as_frame, find_columns
+from outfold.deferred import safe_indexing
 
 
 def own_columns(X: Any, names: list[str] | None) -> Any:
@@ -20,7 +20,7 @@ def own_columns(X: Any, names: list[str] | None) -> Any:
         return np.asarray(X)
     frame = X if nw.dependencies.is_into_dataframe(X) else as_frame(X)
     positions = find_columns(names, [str(name) for name in frame.columns])
-    return _safe_indexing(frame, positions, axis=1)
+    return safe_indexing(frame, positions, axis=1)
 
 
 def stack_rows(*tables: Any) -> Any:
@@ -34,7 +34,7 @@ def stack_rows(*tables: Any) -> Any:
 
 
 def column_of(X: Any, position: int) -> pd.Series:
-    column = _safe_indexing(X, [position], axis=1)
+    column = safe_indexing(X, [position], axis=1)
     if sparse.issparse(column) or isinstance(column, np.ndarray):
         return pd.Series(
             (column.toarray() if sparse.issparse(column) else column)[:, 0]

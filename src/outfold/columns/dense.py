@@ -34,7 +34,7 @@ class DenseInputs:
     bounds: Array | None = None  # each input's lowest and highest value, if it is held to them
 
     @cached_property
-    def _one_hot(self) -> tuple[Array, Array]:
+    def one_hot(self) -> tuple[Array, Array]:
         """The category column and the level behind each one-hot input."""
         widths = self.one_hot_widths
         columns = np.repeat(np.arange(len(widths)), widths)
@@ -42,7 +42,7 @@ class DenseInputs:
         return columns, levels.astype(np.int32)
 
     def encode(self, table: Table, encoded: list[Array] | None = None) -> Array:
-        columns, levels = self._one_hot
+        columns, levels = self.one_hot
         blocks = [table.standardised_numbers(self.numbers)]
         if len(self.flagged):
             blocks.append(np.isnan(table.numbers.take(self.flagged, axis=1)))

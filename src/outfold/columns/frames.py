@@ -7,9 +7,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array
 
 from outfold.columns.cells import is_nested
+from outfold.deferred import check_array
 from outfold.figures import near_match, some_of
 
 _FEW_ROWS = 32  # up to here, a loop over cells is quicker than pandas

@@ -77,7 +77,7 @@ class Levels:
         if type(cell) is not str:
             if type(cell) not in NUMBER_CELLS:
                 raise TypeError("this needs `encode`")
-            cell = _level_name(cell.item() if isinstance(cell, np.generic) else cell)
+            cell = level_name(cell.item() if isinstance(cell, np.generic) else cell)
         code = self._code_of.get(cell)
         return self._code_of.get(matcher.meant(cell), len(self.names)) if code is None else code
 
@@ -118,10 +118,10 @@ def count_levels(column: pd.Series) -> dict[str, int]:
 
 def _named_codes(column: pd.Series) -> tuple[Array, list[str]]:
     codes, values = factorize(column)
-    return codes, [each if type(each) is str else _level_name(each) for each in values]
+    return codes, [each if type(each) is str else level_name(each) for each in values]
 
 
-def _level_name(value: Any) -> str:
+def level_name(value: Any) -> str:
     # One blank cell turns a column of whole numbers into floats; 1.0 is still the level 1.
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))

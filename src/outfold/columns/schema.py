@@ -145,17 +145,17 @@ class Schema:
         return [(name, "number") for name in self.numbers] + [(n, "datetime") for n in self.dates]
 
     @cached_property
-    def _matched_levels(self) -> list[tuple[Levels, LevelMatcher]]:
+    def matched_levels(self) -> list[tuple[Levels, LevelMatcher]]:
         settings = self.reading.keep_case, self.reading.missing
         return [(each, LevelMatcher(each.names, *settings)) for each in self.categories.values()]
 
     @cached_property
-    def _numbers_for_missing(self) -> Array:
+    def numbers_for_missing(self) -> Array:
         return np.asarray(pd.to_numeric(self.reading.missing, errors="coerce"), float)
 
     def without_rare_cells(self, codes: Array) -> Self:
         """With hashes for the rare levels among these rows, and no figures of ignored columns."""
-        triples = zip(self.categories, self._matched_levels, codes.T, strict=True)
+        triples = zip(self.categories, self.matched_levels, codes.T, strict=True)
         categories = {
             name: levels.with_rare_hidden(column, matcher)
             for name, (levels, matcher), column in triples
@@ -178,7 +178,7 @@ class Schema:
             days = [np.array([*map(kinds.cell_to_days, next(columns))]) for _ in self.dates]
             codes = [
                 [levels.code(cell, matcher) for cell in next(columns)]
-                for levels, matcher in self._matched_levels
+                for levels, matcher in self.matched_levels
             ]
         except TypeError, ValueError, OverflowError:
             return None
@@ -218,7 +218,7 @@ class Schema:
         columns = iter(columns_at(frame, positions[len(self.numbers) :]))
         days = [kinds.to_days(next(columns)) for _ in self.dates]
         codes = np.empty((n_rows, len(self.categories)), np.int32)
-        for position, (levels, matcher) in enumerate(self._matched_levels):
+        for position, (levels, matcher) in enumerate(self.matched_levels):
             codes[:, position] = levels.encode(next(columns), matcher)
         numbers = _number_block(frame, positions[: len(self.numbers)])
         texts = {name: frame.iloc[:, positions[at]] for name, at in self._strings.items()}
@@ -228,7 +228,7 @@ class Schema:
         self, numbers: Array, days: list[Array], codes: Array, texts: Mapping[str, pd.Series]
     ) -> tuple[Array, Array, Any]:
         if self.reading.missing:
-            numbers = np.where(np.isin(numbers, self._numbers_for_missing), np.nan, numbers)
+            numbers = np.where(np.isin(numbers, self.numbers_for_missing), np.nan, numbers)
         numbers = self._rescale(numbers)
         if days:
             pairs = zip(days, self.dates.values(), strict=True)
@@ -349,7 +349,9 @@ def _describe(
     used = {*numbers, *dates, *categories, *texts}
     reasons = {name: reason for name, reason in reasons.items() if name not in used}
     dirty = (
-        name for name, levels in categories.items() if has_dirty_levels(levels.names, len(frame))
+        name
+        for name, levels in categories.items()
+        if name not in given and has_dirty_levels(levels.names, len(frame))
     )
     strings = {n: columns[names.index(n)] for n in (*texts, *islice(dirty, _MOST_DIRTY_COLUMNS))}
     views = find_views(strings, most_characters, keep, embed)

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.text import documents
-from outfold.extras import import_extra
+from outfold.extras import import_extra, onnx_session, require_extra
 
 _NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKEN_LIMITS = (256, 128, 96, 64, 48, 32, 24, 16, 12)
@@ -28,15 +28,13 @@ _MOST_REMEMBERED = 20_000  # texts, since explanations ask for the same ones man
 
 class _Encoder:
     def __init__(self, source: str, may_download: bool) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # which is on unless this is set
-        runtime, tokenizers = (import_extra(name, "text") for name in ("onnxruntime", "tokenizers"))
+        require_extra("onnxruntime", "text")
+        tokenizers = import_extra("tokenizers", "text")
         files = [_find(source, names, may_download) for names in (["tokenizer.json"], _NETWORKS)]
         vocabulary, network = (each.read_bytes() for each in files)
         self.digest = hashlib.sha256(vocabulary + network).hexdigest()
         self._tokenizer = tokenizers.Tokenizer.from_str(vocabulary.decode()).compile()
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = 1
-        self._session = runtime.InferenceSession(network, options, ["CPUExecutionProvider"])
+        self._session = onnx_session(network, "text")
         self._inputs = [each.name for each in self._session.get_inputs()]
         self.remembered = lru_cache(_MOST_REMEMBERED)(self.embed)
 

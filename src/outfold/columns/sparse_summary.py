@@ -7,10 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import block_diag
-from sklearn.utils.extmath import randomized_svd
 
 from outfold.arrays import Array, sample_rows
+from outfold.deferred import block_diag, randomized_svd
 
 _MOST_COLUMNS = 50_000
 _MOST_CELLS = 1_000_000

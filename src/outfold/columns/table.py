@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.containers import stack_rows
+from outfold.deferred import safe_indexing
 
 _WHOLE_CYCLE = 0.9  # twelve months are only eleven months apart
 N_QUANTILES = 48
 LARGEST = 1e36  # numbers are cut off here, so that float32 holds them
 _MOST_SAMPLED_CELLS = 2_000_000
-_LINEAR_RANGE = 3.0
+LINEAR_RANGE, MOST_EXCESS = 3.0, 1e4  # of standardised numbers
 
 
 @dataclass
@@ -59,9 +59,9 @@ class Profile:
         with np.errstate(over="ignore"):
             scaled: Array = (numbers - medians) / scales
         scaled[np.isnan(scaled)] = 0
-        if np.count_nonzero(far := np.abs(scaled) > _LINEAR_RANGE):
-            excess = np.minimum(np.abs(scaled[far]) - _LINEAR_RANGE, 1e4)
-            scaled[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), scaled[far])
+        if np.count_nonzero(far := np.abs(scaled) > LINEAR_RANGE):
+            excess = np.minimum(np.abs(scaled[far]) - LINEAR_RANGE, MOST_EXCESS)
+            scaled[far] = np.copysign(LINEAR_RANGE + np.log1p(excess), scaled[far])
         return scaled
 
 
@@ -116,7 +116,7 @@ class Table:
 
     def take(self, rows: Array | slice) -> Table:
         block = None if self.sparse is None else self.sparse[rows]
-        raw = None if self.raw is None else _safe_indexing(self.raw, rows)
+        raw = None if self.raw is None else safe_indexing(self.raw, rows)
         precise = None if self.precise is None else self.precise[rows]
         return Table(self.numbers[rows], self.codes[rows], block, self.profile, raw, precise)
 

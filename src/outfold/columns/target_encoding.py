@@ -14,8 +14,8 @@ from outfold.target import Target
 
 _N_PARTS = 5
 _MOST_CLASSES = 6
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_SHIFT = np.uint64(29)
+ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+SHIFT = np.uint64(29)
 
 
 type Crosses = tuple[tuple[int, ...], ...]
@@ -33,8 +33,8 @@ def level_keys(table: Table, crosses: Crosses) -> Array:
     cells = np.concatenate([numbers.view(np.int32), table.codes.T[at_codes], padding])
     keys = cells.view(np.uint32)[steps[0]].astype(np.uint64)
     for step in steps[1:]:
-        keys *= _ODD_MULTIPLIER
-        keys ^= keys >> _SHIFT
+        keys *= ODD_MULTIPLIER
+        keys ^= keys >> SHIFT
         keys += cells.view(np.uint32)[step]
     return keys
 

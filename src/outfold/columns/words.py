@@ -1,6 +1,5 @@
 """Levels and labels: spellings that mean the same, in one file and between two."""
 
-import hashlib
 import re
 import unicodedata
 from collections import defaultdict
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 from outfold.arrays import Array
 from outfold.columns.cells import LONGEST_VALUE, Cells, matching
 from outfold.columns.formats import MISSING
+from outfold.columns.level_hashes import LENGTH, level_hash, sha
 
 MOST_LEVELS_TO_MERGE = 2000
 _MOST_MERGES_OF_CODES = 4
@@ -24,7 +24,6 @@ _MAY_BE_REAL = {"na", "none", "nil", "missing", "-", "--", "."}
 _NUMBER = re.compile(r"(-?)0*(\d+?)(?:[.,](?=\d)(\d*?)0*)?")
 _TRUTH = {"true": "1", "false": "0"}
 _HIDDEN = "\0"  # starts a level that is known by its hashes alone
-_HASH_LENGTH = 12
 _DOUBLED_LETTERS = re.compile(r"(?:([a-z])(?:[/|]?\1)+[ /|]?)+\d*[-+]?", re.I)
 
 
@@ -94,10 +93,6 @@ def _missing_labels(counts: pd.Series) -> list[str]:
     ]
 
 
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_HASH_LENGTH]
-
-
 def is_hidden(level: str) -> bool:
     return level.startswith(_HIDDEN)
 
@@ -129,18 +124,18 @@ class LevelMatcher:
     def _options(self) -> dict[str, list[str]]:
         options = defaultdict(list)
         for level in self._levels:
-            options[level[:-_HASH_LENGTH] if is_hidden(level) else self._key(level)].append(level)
+            options[level[:-LENGTH] if is_hidden(level) else self._key(level)].append(level)
         return options | {"": options[""] if len(options[""]) == 1 else [""]}
 
     def hidden(self, level: str) -> str:
         """A name that does not show the level, by which any spelling of it is still known."""
         if level.strip().lower() in MISSING:
             return level
-        return _HIDDEN + _hash(self._key(level)) + _hash(level)
+        return _HIDDEN + sha(self._key(level)) + level_hash(level)
 
     @cached_property
     def _hidden_levels(self) -> dict[str, str]:
-        return {level[-_HASH_LENGTH:]: level for level in filter(is_hidden, self._levels)}
+        return {level[-LENGTH:]: level for level in filter(is_hidden, self._levels)}
 
     @cached_property
     def _known(self) -> pa.Array:
@@ -163,14 +158,14 @@ class LevelMatcher:
 
     def meant(self, text: str, is_target: bool = False) -> str:
         """For a text that is not itself a level."""
-        if self._hidden_levels and (level := self._hidden_levels.get(_hash(text))):
+        if self._hidden_levels and (level := self._hidden_levels.get(level_hash(text))):
             return level
         key = self._key(text)
         if (is_target and not key) or text.strip().lower() in self._own_markers:
             return ""
         found = self._options.get(key, [])
         if self._hidden_levels:
-            found = found + self._options.get(_HIDDEN + _hash(key), [])
+            found = found + self._options.get(_HIDDEN + sha(key), [])
         return found[0] if len(found) == 1 else text
 
 

@@ -1,9 +1,9 @@
 """Which class to name. The probabilities stay as they are; only the choice leans on a metric."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from outfold.arrays import Array, sample_rows
+from outfold.deferred import gaussian_filter1d
 from outfold.metrics.contract import Metric
 from outfold.metrics.for_classes import ACCURACY, BALANCED_ACCURACY
 from outfold.target import Target

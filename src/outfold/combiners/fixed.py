@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.combiner import Combiner
+from outfold.combiners.pool import Pool
 from outfold.oof import OutOfFold
 
 type Weights = Mapping[str, float] | Sequence[float] | None

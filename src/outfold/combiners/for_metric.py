@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
 
 from outfold.arrays import Array
+from outfold.combiners.combiner import Combiner
 from outfold.combiners.decision import learn_class_factors, with_class_factors
 from outfold.combiners.greedy import GreedySelection
 from outfold.combiners.nonnegative import (
@@ -14,8 +14,9 @@ from outfold.combiners.nonnegative import (
     pool_around_baseline,
     with_skill,
 )
-from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.pool import Pool
 from outfold.combiners.prior import Prior, clear_winner, prior_for, weighed_by_period
+from outfold.deferred import minimize
 from outfold.metrics.contract import Metric, RowMetric
 from outfold.metrics.for_values import smooth_pinball
 from outfold.metrics.lookup import default_metric, loss_of, smooth_metric

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.combiner import Combiner
+from outfold.combiners.pool import Pool
 from outfold.metrics.lookup import default_metric, find_metric
 from outfold.oof import OutOfFold
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
-from sklearn import config_context
 
 from outfold.arrays import Array
 from outfold.combiners.features import meta_features
+from outfold.deferred import config_context
 from outfold.execution.tasks import fit_config
 from outfold.folds import refit_fold
 from outfold.learners.contract import Allowance, Dataset
@@ -60,11 +59,13 @@ def default_meta_learner(is_regression: bool, X: Any = None) -> Any:
     return make_pipeline(columns, linear)
 
 
-def _number_columns(X: Any) -> Array:
+def _number_columns(X: Any) -> list[int]:
     dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
-    return np.flatnonzero([dtype.is_numeric() for dtype in dtypes])
+    return [at for at, dtype in enumerate(dtypes) if dtype.is_numeric()]
 
 
-def _word_columns(X: Any) -> Array:
+def _word_columns(X: Any) -> list[int]:
     dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
-    return np.flatnonzero([not (dtype.is_numeric() or dtype.is_temporal()) for dtype in dtypes])
+    return [
+        at for at, dtype in enumerate(dtypes) if not (dtype.is_numeric() or dtype.is_temporal())
+    ]

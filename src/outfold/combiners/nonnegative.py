@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.optimize import nnls
 
 from outfold.arrays import Array
-from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.combiner import Combiner
+from outfold.combiners.pool import Pool
 from outfold.combiners.prior import USUAL_SHRINKAGE, Prior, is_clear
+from outfold.deferred import nnls
 from outfold.execution.cores import one_blas_thread
 from outfold.metrics.lookup import default_metric
 from outfold.oof import OutOfFold

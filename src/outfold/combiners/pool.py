@@ -1,16 +1,14 @@
-"""The combiner interface, and the weighted pool that every built-in combiner produces."""
+"""The weighted pool that every built-in combiner produces."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from outfold.arrays import Array, one_hot, softmax
-from outfold.oof import OutOfFold
 
-_VOTE_DECIMALS = 12
+VOTE_DECIMALS = 12
 
 
 @dataclass
@@ -42,7 +40,7 @@ class Pool:
             total += self.intercept_
         if self.scale == "votes":
             # Rounding error must not break a tie.
-            return total.round(_VOTE_DECIMALS)
+            return total.round(VOTE_DECIMALS)
         if self.scale == "log1p":
             return np.expm1(np.maximum(total, 0))
         return softmax(total) if self.scale == "log" else self.bounded(total)
@@ -57,21 +55,3 @@ class Pool:
             return np.log1p(np.maximum(output, 0))
         output = output if self.floor_ is None else np.maximum(output, self.floor_)
         return np.log(output) if self.scale == "log" else output
-
-
-class Combiner(BaseEstimator):
-    """Settings for `final_estimator`. They work with `clone` and in parameter grids."""
-
-    def check(self, methods: Mapping[str, str], is_regression: bool) -> None:
-        """Refuse members or settings that cannot work, before anything is fitted."""
-        for name, method in methods.items():
-            if method == "decision_function":
-                raise ValueError(
-                    f"{type(self).__name__} needs probabilities, but {name!r} gives decision "
-                    "values. Wrap it in CalibratedClassifierCV, or use Vote() or an estimator "
-                    "as final_estimator."
-                )
-
-    def learn(self, table: OutOfFold) -> Pool:
-        """Find weights from a table that holds only usable rows."""
-        raise NotImplementedError

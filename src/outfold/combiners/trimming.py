@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 
 from outfold.arrays import Array, sample_rows
 from outfold.combiners.pool import Pool
+from outfold.deferred import nnls
 from outfold.metrics.for_classes import LOG_LOSS
 from outfold.oof import OutOfFold
 

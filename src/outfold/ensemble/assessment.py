@@ -1,8 +1,7 @@
 """What a stack can say about itself: computed on first use, or loaded from a model file."""
 
-import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -25,24 +24,17 @@ from outfold.ensemble import explaining, variants
 from outfold.ensemble.candidates import Board, Origin
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.leaderboard import leaderboard_of
-from outfold.ensemble.predictor import Predictor
+from outfold.ensemble.saved import Checks, SavedAssessment, answers_of
 from outfold.figures import near_match
-from outfold.metrics.contract import Metric
 from outfold.report.contents import Contents
 from outfold.search.recipe import write_recipe
 
 if TYPE_CHECKING:
     from outfold.report.page import Report
 
-NO_TABLE = (
-    "A model file holds no out-of-fold predictions, nor does a pickle unless `keep_rows=True`. Use "
-    "the model that was fitted."
-)
 _SHARE_OF_FIT_TO_EXPLAIN = 0.04
 _SECONDS_TO_EXPLAIN = (0.4, 1.5)
 _SCALES = {"votes": "Majority vote", "log": "Weighted log-probabilities"}
-
-Checks = tuple[CheckRows | None, dict[str, Array]]  # made-up rows, and the answers to them
 
 
 class Assessment:
@@ -199,59 +191,12 @@ class Assessment:
         return write_recipe(header, described, stack.combination)
 
 
-@dataclass(frozen=True)
-class SavedAssessment:
-    estimate: Estimate
-    verdict: Verdict
-    board: Board
-    conformal: Conformal
-    contents: Contents
-    held_data: list[str]
-    checks: Checks
-    latency_ms: float
-    frontier: Board
-    recipe: dict[str, Any] | None = None
-    constant: Array | None = None
-    stack: None = None
-    metric: Metric | None = None  # which only a pickle can hold
-
-    @property
-    def timings(self) -> tuple[float, Board]:
-        return self.latency_ms, self.frontier
-
-    @property
-    def diversity(self) -> Diversity:
-        if self.contents.diversity is None:
-            raise ValueError(NO_TABLE)
-        return self.contents.diversity
-
-    @property
-    def explanation(self) -> Explanation:
-        if self.contents.explanation is None:
-            raise ValueError("Explanations need a table with columns.")
-        return self.contents.explanation
-
-    def dependence(self, column: str) -> Dependence:
-        stored = {each.column: each for each in self.explanation.dependences}
-        if column not in stored:
-            raise ValueError(f"A model file holds the partial dependence of {list(stored)} only.")
-        return stored[column]
-
-
 AnyAssessment = Assessment | SavedAssessment
 
 
 def contents_of(assessment: AnyAssessment, full_importance: bool) -> Contents:
     contents = assessment.contents
     return replace(contents, explanation=assessment.explanation) if full_importance else contents
-
-
-def answers_of(predictor: Predictor, rows: CheckRows) -> dict[str, Array]:
-    """By member, and last the whole stack's under an empty name."""
-    with warnings.catch_warnings(action="ignore"):
-        encoded = predictor.members.encode(rows.rows())
-        outputs, _ = predictor.members.outputs(encoded, predictor.combination.members)
-        return {**outputs, "": predictor.outputs_of_encoded(encoded, predictor.method)}
 
 
 def report_of(

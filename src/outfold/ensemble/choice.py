@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sklearn.base import clone
-
 from outfold.arrays import Array
+from outfold.combiners.combiner import Combiner
 from outfold.combiners.for_metric import BestOfFamily, ForMetric
 from outfold.combiners.greedy import GreedySelection
 from outfold.combiners.meta_learner import default_meta_learner
 from outfold.combiners.nonnegative import NonNegative
-from outfold.combiners.pool import Combiner
+from outfold.deferred import clone
 from outfold.ensemble.candidates import Origin
 from outfold.learners.estimator import EstimatorLearner, learner_for
 from outfold.metrics.contract import Metric

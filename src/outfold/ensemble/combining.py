@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array
 from outfold.assessment.estimate import N_PARTS, CrossFit, cross_fit
+from outfold.combiners.combiner import Combiner
 from outfold.combiners.decision import learn_class_factors, needs_class_factors, with_class_factors
 from outfold.combiners.meta_learner import MetaModel, fit_meta_learner
-from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.pool import Pool
 from outfold.combiners.prior import is_beyond_luck
 from outfold.combiners.trimming import Choice, Imitation, Price
+from outfold.deferred import safe_indexing
 from outfold.ensemble import latency
 from outfold.ensemble.candidates import Candidates, Origin
 from outfold.ensemble.choice import CombinerChoice
@@ -21,7 +22,7 @@ from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
 from outfold.search.correction import Correction
 
-_NEGLIGIBLE = 5e-4  # of the loss
+_NEGLIGIBLE = 0.0015  # of the loss
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Combining:
     def apply(self, combination: Pool | MetaModel, rows: Array) -> Array:
         X = self.choice.passed_through
         outputs = self.table.only(combination.members).take(rows).predictions
-        return combination.combine(outputs, None if X is None else _safe_indexing(X, rows))
+        return combination.combine(outputs, None if X is None else safe_indexing(X, rows))
 
     def learn_class_factors(self, combination: Pool | MetaModel, rows: Array) -> Array | None:
         if not needs_class_factors(self.metric):

@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array, sample_rows
 from outfold.assessment.diversity import Diversity, measure_diversity
 from outfold.assessment.estimate import CrossFit, cross_fit
 from outfold.assessment.explanation import Probe
+from outfold.combiners.combiner import Combiner
 from outfold.combiners.fixed import Average, Vote
-from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.pool import Pool
+from outfold.deferred import safe_indexing
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.predictor import Predictor
 from outfold.ensemble.search_members import SearchMembers
@@ -70,7 +71,7 @@ def probe_of(stack: Stack, judge: Metric) -> Probe:
         usable = candidates.rows_to_combine(combining.table)
         rows = rows[: len(usable) // 2]
         combination = combining.learn(usable[~np.isin(usable, rows)])
-        X = _safe_indexing(X, np.arange(len(rows)))
+        X = safe_indexing(X, np.arange(len(rows)))
     members = replace(stack, combination=combination).predictor.members
     predictor = Predictor(members.with_bags(candidates.fold_models), combination, stack.decision)
     method = "predict_proba" if stack.has_probabilities else "predict"

@@ -7,23 +7,31 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from outfold.arrays import count_rows
 from outfold.columns.frames import as_frame, has_names
 from outfold.combiners.trimming import Price
+from outfold.deferred import safe_indexing
 from outfold.learners.merging import merged
 from outfold.oof import Bag
 
 N_ROWS = 16
-_BYTES_PER_CALL = 200_000  # a model of this size takes about as long as the call to it
+_NANOSECONDS_PER_CALL = 800  # as a share of a batch's rows
+_NANOSECONDS_PER_BYTE = 0.004  # for a row, as measured on boosted trees
 _LONGEST_TIMING = 0.05
 
 
 def price_by_size(bag: Bag) -> Price:
     """It reads no clock, so that an untimed search stays repeatable."""
-    sizes = [_count_bytes(model) + _BYTES_PER_CALL for model in bag.loaded().models]
+    sizes = [_nanoseconds_per_row(model) + _NANOSECONDS_PER_CALL for model in bag.loaded().models]
     return Price(np.cumsum(sizes), bag.all_shares)
+
+
+def _nanoseconds_per_row(model: Any) -> float:
+    """A model whose work is not in proportion to its size says so itself."""
+    return (
+        getattr(model, "nanoseconds_per_row", None) or _count_bytes(model) * _NANOSECONDS_PER_BYTE
+    )
 
 
 def price_by_clock(bag: Bag, rows: list[Any], is_member: bool) -> Price:
@@ -48,7 +56,7 @@ def single_rows(X: Any, are_named: bool, as_given: bool) -> list[Any]:
         names = list(map(str, frame.columns))
         return [dict(zip(names, row, strict=True)) for row in frame.to_numpy(object).tolist()]
     X = X.to_numpy() if hasattr(X, "to_numpy") and not are_named else X
-    return [_safe_indexing(X, [at]) for at in range(count)]
+    return [safe_indexing(X, [at]) for at in range(count)]
 
 
 def median_ms(function: Callable[[Any], Any], inputs: Sequence[Any]) -> float:

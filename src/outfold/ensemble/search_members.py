@@ -55,7 +55,7 @@ class SearchMembers:
         return {name: bag.loaded() for name, bag in self.bags.items()}
 
     @cached_property
-    def _merged_bags(self) -> dict[str, Bag]:
+    def merged_bags(self) -> dict[str, Bag]:
         return {name: latency.merged_bag(bag) for name, bag in self.loaded_bags.items()}
 
     @cached_property
@@ -110,7 +110,7 @@ class SearchMembers:
         return replace(table, raw=own_columns(X, schema.raw_columns))
 
     def outputs(self, encoded: Table, names: list[str]) -> tuple[Mapping[str, Array], Any]:
-        return {name: self._merged_bags[name].predict(encoded) for name in names}, None
+        return {name: self.merged_bags[name].predict(encoded) for name in names}, None
 
     def in_batches(
         self, predict: Callable[[Any], Array], encoded: Table, n_jobs: int | None
@@ -124,7 +124,7 @@ class SearchMembers:
                 return predict(encoded)
         # Users' estimators may not be thread-safe.
         cores = 1 if self._own_models else count_cores(n_jobs)
-        _ = self._merged_bags  # so that only one thread merges them
+        _ = self.merged_bags  # so that only one thread merges them
         size = math.ceil(n_rows / cores / math.ceil(n_rows / cores / _ROWS_AT_ONCE))
         parts = [encoded.take(slice(at, at + size)) for at in range(0, n_rows, size)]
         with one_blas_thread(), ThreadPoolExecutor(cores) as threads:

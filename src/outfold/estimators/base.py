@@ -1,7 +1,9 @@
 """scikit-learn's interface to a fitted stack. The work is done by the objects that it holds."""
 
 import copy
+import copyreg
 import math
+import tempfile
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -17,18 +19,24 @@ from outfold.assessment.diversity import Diversity
 from outfold.assessment.estimate import Estimate
 from outfold.assessment.evaluation import Evaluation
 from outfold.assessment.verdict import Verdict
-from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.combiner import Combiner
+from outfold.combiners.pool import Pool
 from outfold.ensemble import evaluating, exporting, variants
-from outfold.ensemble.assessment import NO_TABLE, AnyAssessment, Assessment, report_of
+from outfold.ensemble.assessment import AnyAssessment, Assessment, report_of
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.predictor import Predictor
+from outfold.ensemble.saved import NO_TABLE, Model
 from outfold.estimators.parameters import limit
+from outfold.extras import require_extra
 from outfold.keeping import Keep
 from outfold.notices import warn
-from outfold.persistence.saving import Model, without_rows, write_model
+from outfold.persistence.loading import read_model
+from outfold.persistence.saving import without_rows, write_model
 
 if TYPE_CHECKING:
     from outfold.report.page import Report
+
+_MODEL_FILE = "outfold_model_file"
 
 
 class Ensemble(BaseEstimator):
@@ -105,6 +113,26 @@ class Ensemble(BaseEstimator):
         return "predictor_" in self.__dict__
 
     def __getstate__(self) -> dict[str, Any]:
+        """For skops, and so for MLflow: a fitted model is its model file, which never changes."""
+        if "predictor_" not in self.__dict__:
+            return self._state()
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "model"))
+            return {_MODEL_FILE: path.read_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if _MODEL_FILE not in state:
+            super().__setstate__(state)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "model")).write_bytes(state[_MODEL_FILE])
+            self.__dict__.update(vars(read_model(path, (), None, self.from_saved)))
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        """For pickle, which can also hold what a model file cannot, such as a scorer."""
+        return copyreg.__newobj__, (type(self),), self._pickled_state()  # type: ignore[attr-defined]
+
+    def _pickled_state(self) -> dict[str, Any]:
         """A pickle is shipped as a model file is, so by default it holds no more of the rows."""
         state = self._state()
         if self.keep_rows or "predictor_" not in state or self.assessment_.stack is None:
@@ -274,6 +302,17 @@ class Ensemble(BaseEstimator):
         It holds a quick measure of the columns' importance, unless you ask for the full one.
         """
         write_model(Path(path), self._as_model(), full_importance)
+
+    def to_onnx(self, path: str | PathLike[str]) -> None:
+        """Write one ONNX graph from the raw columns to the answer. It needs outfold[onnx].
+
+        Each used column is an input of its own name. The graph is first checked against `predict`,
+        and nothing is written if they differ, or if some part cannot be exported.
+        """
+        require_extra("onnx")
+        from outfold.shipping.onnx_export import write_onnx
+
+        write_onnx(Path(path), self._predictor, self.assessment_)
 
     def export(
         self,

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
 
-import loky
 from threadpoolctl import OpenBLASController, ThreadpoolController
+
+from outfold.deferred import count_cpus
 
 
 def count_cores(n_jobs: int | None) -> int:
@@ -18,7 +19,7 @@ def count_cores(n_jobs: int | None) -> int:
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"`n_jobs` must be a whole number other than 0, or None, not {n_jobs!r}.")
-    available = int(loky.cpu_count())  # respects affinity masks and container quotas
+    available = int(count_cpus())  # respects affinity masks and container quotas
     share = os.environ.get("OMP_NUM_THREADS", "")
     if multiprocessing.parent_process() is not None and share.isdigit():
         # A joblib worker, as in GridSearchCV(n_jobs=2), is told its share of the cores this way.

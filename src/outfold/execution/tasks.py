@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from sklearn import config_context, get_config
 from threadpoolctl import threadpool_limits
 
+from outfold.deferred import config_context, get_config
 from outfold.folds import Fold
 from outfold.learners.contract import Allowance, Dataset, FoldFit, Learner
 

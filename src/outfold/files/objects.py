@@ -7,8 +7,6 @@ import zipfile
 from collections.abc import Iterable
 from typing import Any
 
-from sklearn.exceptions import InconsistentVersionWarning
-
 from outfold.files.allowed import ALLOWED
 from outfold.files.archive import MOST_ARRAY_BYTES
 from outfold.files.sklearn_trees import check_trees
@@ -45,6 +43,7 @@ def to_bytes(estimator: Any) -> tuple[bytes, set[str]]:
 
 def from_bytes(content: bytes, trusted: Iterable[str]) -> Any:
     import skops.io
+    from sklearn.exceptions import InconsistentVersionWarning
 
     with zipfile.ZipFile(io.BytesIO(content)) as file:
         if sum(each.file_size for each in file.infolist()) > min(len(content), MOST_ARRAY_BYTES):

@@ -1,21 +1,27 @@
 """Gradient-boosted trees, by LightGBM."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import lightgbm
 import numpy as np
 from scipy.special import expit
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses, find_grids
+from outfold.columns.in_graph import (
+    GraphTable,
+    tree_inputs,
+)
 from outfold.columns.table import Table
 from outfold.columns.target_encoding import TargetEncoder
+from outfold.deferred import lightgbm_booster, lightgbm_dataset
 from outfold.files.plain import StoredType
 from outfold.folds import Fold
+from outfold.graph import Value
 from outfold.keeping import FEWEST_IN_A_MEAN
 from outfold.learners import tree_text
 from outfold.learners.builtin import BuiltIn, Job
@@ -26,7 +32,11 @@ from outfold.learners.linear import Linear
 from outfold.learners.link import Link
 from outfold.learners.residual import ResidualModel, fit_on_residuals
 from outfold.learners.tree_batches import BatchTrees
+from outfold.learners.tree_graph import lightgbm_scores
 from outfold.target import Target
+
+if TYPE_CHECKING:
+    import lightgbm
 
 ROUNDS_PER_CHECK = 5
 _HIGHEST_RATE = 0.25  # past it, boosting does better on fewer rows
@@ -51,7 +61,7 @@ class BoostingModel:
 
     @cached_property
     def _booster(self) -> lightgbm.Booster:
-        return lightgbm.Booster(model_str=self.trees)
+        return lightgbm_booster(model_str=self.trees)
 
     @cached_property
     def _in_batches(self) -> BatchTrees:
@@ -62,7 +72,9 @@ class BoostingModel:
 
     def predict(self, features: Table) -> Array:
         matrix = self.inputs.encode(features)
-        if len(features) < _FEWEST_ROWS_FOR_BITS or self.inputs.uses_sparse:
+        # For a few rows LightGBM is quicker, unless it has yet to be imported.
+        is_few = len(features) < _FEWEST_ROWS_FOR_BITS and "lightgbm" in sys.modules
+        if is_few or self.inputs.uses_sparse:
             scores = np.asarray(self._booster.predict(matrix, raw_score=True, num_threads=1))
             scores = scores.reshape(len(features), -1)
         else:
@@ -70,6 +82,12 @@ class BoostingModel:
         if scores.shape[1] == 1 and not self.link.is_regression:
             return expit(scores * _OF_TWO_CLASSES)
         return self.link.apply(scores)
+
+    def in_graph(self, table: GraphTable) -> Value:
+        trees = tree_text.Trees(self.trees)
+        scores = lightgbm_scores(trees, tree_inputs(self.inputs, table))
+        is_binary = trees.n_outputs == 1 and not self.link.is_regression
+        return self.link.apply_in_graph(scores * [0, 1] if is_binary else scores)
 
 
 def as_predictions(output: Array, link: Link) -> Array:
@@ -168,7 +186,7 @@ class Boosting(BuiltIn):
             settings["monotone_constraints"] = inputs.directions(job.monotone, matrix.shape[1])
         rows = _dataset(matrix, job.target, link, len(inputs.native), settings)
         del matrix
-        booster = lightgbm.Booster(settings, rows)
+        booster = lightgbm_booster(settings, rows)
         if len(checkpoints.table):
             watched = inputs.encode(checkpoints.table)
             # The labels are unused: `checkpoints` does the scoring.
@@ -274,7 +292,7 @@ class Boosting(BuiltIn):
         rows = sample_rows(len(target), _SCOUT_ROWS, job.seed)
         settings = self._settings(len(rows), matrix.shape[1], job) | _SCOUT
         dataset = _dataset(matrix[rows], target.take(rows), link, len(inputs.native), settings)
-        scout = lightgbm.Booster(settings, dataset)
+        scout = lightgbm_booster(settings, dataset)
         for _ in range(max(8, _SCOUT_TREES // scout.num_model_per_iteration())):
             scout.update()
         sources = [inputs.native + job.table.numbers.shape[1], inputs.numbers]
@@ -306,7 +324,7 @@ def _dataset(
 ) -> lightgbm.Dataset:
     weights = None if target.weights is None else target.unit_weights
     native = list(range(n_native))
-    return lightgbm.Dataset(
+    return lightgbm_dataset(
         matrix, link.labels(target), weight=weights, categorical_feature=native, params=settings
     )
 

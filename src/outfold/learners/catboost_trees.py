@@ -1,5 +1,6 @@
 """Symmetric boosted trees, by CatBoost. It is an extra, so it is imported on use."""
 
+import json
 import math
 import tempfile
 from dataclasses import dataclass
@@ -11,9 +12,14 @@ import numpy as np
 
 from outfold.arrays import Array, softmax
 from outfold.columns.generated import TreeInputs
+from outfold.columns.in_graph import (
+    GraphTable,
+    tree_inputs,
+)
 from outfold.columns.table import Table
 from outfold.extras import import_extra
 from outfold.files.plain import StoredType
+from outfold.graph import Value
 from outfold.learners.boosting import BOOSTING_SPACE, ROUNDS_PER_CHECK, Boosting
 from outfold.learners.builtin import Job
 from outfold.learners.contract import Allowance, Dataset, Model
@@ -40,6 +46,32 @@ class CatBoostModel:
     def predict(self, features: Table) -> Array:
         matrix = self.inputs.encode(features)
         return self.finish(self._booster.predict(matrix, "RawFormulaVal", thread_count=1))
+
+    def in_graph(self, table: GraphTable) -> Value:
+        with tempfile.TemporaryDirectory() as folder:
+            self._booster.save_model(str(Path(folder, "trees")), format="json")
+            content = json.loads(Path(folder, "trees").read_bytes())
+        trees, (scale, bias) = content["oblivious_trees"], content["scale_and_bias"]
+        splits = [each for tree in trees for each in tree["splits"] or ()]
+        values = tree_inputs(self.inputs, table).columns(
+            [each["float_feature_index"] for each in splits]
+        )
+        # Each split of a symmetric tree is one binary digit of the leaf's number.
+        digits = (values > [each["border"] for each in splits]).cast(np.int64)
+        depths = np.array([len(tree["splits"] or ()) for tree in trees])
+        places, starts = np.arange(depths.max()), np.cumsum(depths) - depths
+        is_used = places < depths[:, None]
+        leaves = digits.columns(np.where(is_used, starts[:, None] + places, 0)) * (
+            is_used << places
+        )
+        reached = leaves.reduce("Sum", axis=2, keep=False) + (np.cumsum(2**depths) - 2**depths)
+        outputs = np.concatenate([tree["leaf_values"] for tree in trees]).reshape(-1, len(bias))
+        scores = reached.looked_up(outputs.astype(float)).reduce("Sum", keep=False) * scale + bias
+        if self.link.is_regression:
+            return self.link.apply_in_graph(scores)
+        spread = np.eye(self.width)[self.seen]
+        scores = (scores * [0, 1] if len(bias) == 1 else scores) @ spread
+        return (scores + _UNSEEN_SCORE * (1 - spread.sum(axis=0))).softmax()
 
     def finish(self, scores: Array) -> Array:
         if self.link.is_regression:

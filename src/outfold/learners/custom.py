@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
 
 from outfold.arrays import Array
 from outfold.columns.dense import DenseInputs, fit_dense_inputs
 from outfold.columns.screening import Screen
 from outfold.columns.table import Table
+from outfold.deferred import clone
 from outfold.folds import Fold
 from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
 from outfold.learners.estimator import EstimatorLearner

@@ -7,7 +7,6 @@ import inspect
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from outfold.arrays import Array
 from outfold.folds import Fold, deal_rows
@@ -49,6 +48,8 @@ def split(fold: Fold, target: Target) -> tuple[Array, Array]:
 
 
 def fit(estimator: Any, train: Rows, watched: Rows) -> None:
+    from sklearn.pipeline import Pipeline
+
     (X, y, params), (X_watched, y_watched, watched_params) = train, watched
     if isinstance(estimator, Pipeline):
         name, step = estimator.steps[-1]

@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
-from sklearn.utils import _safe_indexing, get_tags
 
 from outfold.arrays import Array, count_rows, one_hot
+from outfold.deferred import clone, get_tags, safe_indexing
 from outfold.folds import Fold
 from outfold.learners import early_stopping, inspection
 from outfold.learners.contract import Allowance, Dataset, FoldFit
@@ -36,7 +34,7 @@ class EstimatorModel:
     def predict(self, features: Any, method: str | None = None) -> Array:
         method = method or self.method
         if self.kernel_columns is not None:
-            features = _safe_indexing(features, self.kernel_columns, axis=1)
+            features = safe_indexing(features, self.kernel_columns, axis=1)
         n_rows = count_rows(features)
         if self.seen is None or self.labels is None:
             return np.asarray(self.estimator.predict(features), dtype=float).reshape(n_rows, 1)
@@ -87,17 +85,19 @@ class EstimatorLearner:
     foreign: ClassVar[bool] = True
 
     def fit(self, data: Dataset, fold: Fold, allowance: Allowance) -> FoldFit:
+        from sklearn.dummy import DummyClassifier
+
         model = self._unfitted_model(data.target, fold)
         labels = model.own_labels(data.target)
 
         def features_of(rows: Array) -> Any:
-            part = _safe_indexing(data.features, rows)
+            part = safe_indexing(data.features, rows)
             columns = model.kernel_columns
-            return part if columns is None else _safe_indexing(part, columns, axis=1)
+            return part if columns is None else safe_indexing(part, columns, axis=1)
 
         def params_of(rows: Array) -> dict[str, Any]:
             return {
-                key: _safe_indexing(value, rows)
+                key: safe_indexing(value, rows)
                 if _has_rows(value, len(data.target))
                 else copy.deepcopy(value)
                 for key, value in self.fit_params.items()
@@ -121,7 +121,7 @@ class EstimatorLearner:
             model.follow_own_order()
             if not len(fold.held_out):
                 return FoldFit(model, np.empty((0, model.width)))
-            return FoldFit(model, model.predict(_safe_indexing(data.features, fold.held_out)))
+            return FoldFit(model, model.predict(safe_indexing(data.features, fold.held_out)))
 
     def _unfitted_model(self, target: Target, fold: Fold) -> EstimatorModel:
         model = EstimatorModel(clone(self.estimator), self.method, target.width)

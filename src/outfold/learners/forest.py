@@ -6,17 +6,23 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn import config_context
 
 from outfold.arrays import Array, rounded_down
 from outfold.columns.dense import DenseInputs
+from outfold.columns.in_graph import (
+    GraphTable,
+    dense_inputs,
+)
 from outfold.columns.table import Table
+from outfold.deferred import config_context
 from outfold.files.plain import StoredType
+from outfold.graph import Value
 from outfold.keeping import FEWEST_IN_A_MEAN
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.costs import Experience, Shape, Sized
 from outfold.learners.family import TARGET_POWERS, Family
 from outfold.learners.link import Link
+from outfold.learners.tree_graph import TreeTable
 
 _MOST_PATHS_AT_ONCE = 60_000
 _MOST_LEAF_CELLS = 8_000_000
@@ -44,6 +50,20 @@ class ForestModel:
             leaves = self._descend(matrix, self.roots[start : start + step])
             total += self.leaves[leaves].sum(axis=0, dtype=float)
         return self.finish(total)
+
+    def in_graph(self, table: GraphTable) -> Value:
+        trees = TreeTable(
+            self.roots, self.columns, self.thresholds, *self.children.reshape(-1, 2).T
+        )
+        reached = trees.leaves_reached(dense_inputs(self.inputs, table))
+        total = reached.looked_up(self.leaves).cast(float).reduce("Sum", keep=False)
+        return self.link.rescale_in_graph(
+            (total + self.prior) / (len(self.roots) + self.prior.sum())
+        )
+
+    @property
+    def nanoseconds_per_row(self) -> float:
+        return 20 * len(self.roots) * math.log2(1 + len(self.leaves) / len(self.roots))
 
     def check(self) -> None:
         """Every path must end, which it does if each split comes after its parent."""

@@ -6,10 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from outfold.deferred import clone, get_tags, is_classifier, is_regressor
 
 
 def check_is_estimator(name: str, estimator: Any, for_regression: bool) -> None:
@@ -24,6 +21,8 @@ def check_is_estimator(name: str, estimator: Any, for_regression: bool) -> None:
 
 
 def is_frozen(estimator: Any) -> bool:
+    from sklearn.frozen import FrozenEstimator
+
     return isinstance(last_step(estimator)[1], FrozenEstimator)
 
 
@@ -38,6 +37,8 @@ def refuse_if_fitted(name: str, estimator: Any) -> None:
 
 def _has_seen_labels(estimator: Any, is_fitted: bool) -> bool:
     """A pipeline or a search does not say that it needs labels, but one of its parts does."""
+    from sklearn.frozen import FrozenEstimator
+
     return any(
         _has_seen_labels(part.estimator, is_fitted=True)
         if isinstance(part, FrozenEstimator)
@@ -48,6 +49,8 @@ def _has_seen_labels(estimator: Any, is_fitted: bool) -> bool:
 
 def last_step(estimator: Any) -> tuple[str, Any]:
     """The estimator at the end of any pipelines, and the prefix of its fit parameters."""
+    from sklearn.pipeline import Pipeline
+
     prefix = ""
     while isinstance(estimator, Pipeline):
         name, estimator = estimator.steps[-1]

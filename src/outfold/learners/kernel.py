@@ -14,14 +14,20 @@ import numpy as np
 
 from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs
+from outfold.columns.in_graph import (
+    GraphTable,
+    dense_inputs,
+)
 from outfold.columns.table import Table
 from outfold.files.plain import StoredType
+from outfold.graph import Value
 from outfold.learners import matern
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.costs import MOST_CELLS, Experience, Shape, Sized
 from outfold.learners.family import Family
 from outfold.learners.landmarks import draw_landmarks, nearest
 from outfold.learners.link import Link
+from outfold.learners.tree_graph import TreeTable
 
 _OVERLAP = 0.05
 _MOST_INPUTS_FOR_A_METRIC = 250
@@ -84,6 +90,27 @@ class KernelModel:
     def predict(self, features: Table) -> Array:
         return self.finish(self.fitted_goal(features))
 
+    def in_graph(self, table: GraphTable) -> Value:
+        points = dense_inputs(self.inputs, table)
+        points = (
+            (points * self.scales).cast(float)
+            if self.scales.ndim == 1
+            else points.cast(float) @ self.scales
+        )
+        goal = _goal_in_graph(self.root, points)
+        if self.link.is_regression:
+            return self.link.rescale_in_graph(goal)
+        scaled = goal / self.softness
+        softplus = scaled.at_least(0) + ((scaled.apply("Abs") * -1).apply("Exp") + 1).apply("Log")
+        return ((softplus + 1e-12).apply("Log") * self.power).softmax()
+
+    @property
+    def nanoseconds_per_row(self) -> float:
+        cell = self.root
+        while isinstance(cell, Cut):
+            cell = cell.below
+        return len(cell.points) * (10 + cell.points.shape[1] / 25)
+
     def fitted_goal(self, features: Table) -> Array:
         # A product of matrices is in float64, so that a row does not depend on its batch.
         scales = self.scales if self.scales.ndim == 1 else self.scales.astype(float)
@@ -93,6 +120,51 @@ class KernelModel:
         if self.link.is_regression:
             return self.link.rescale(goal)
         return softmax(self.power * np.log(np.logaddexp(0, goal / self.softness) + 1e-12))
+
+
+def _goal_in_graph(root: Cut | Cell, points: Value) -> Value:
+    cuts: list[Cut] = []
+    cells: list[Cell] = []
+    children: dict[int, tuple[int, int]] = {}
+
+    def number(node: Cut | Cell) -> int:
+        if isinstance(node, Cell):
+            cells.append(node)
+            return ~(len(cells) - 1)
+        at = len(cuts)
+        cuts.append(node)
+        children[at] = number(node.below), number(node.above)
+        return at
+
+    number(root)
+    # Cells are padded to one size with landmarks of no weight.
+    size = max(len(each.dual) for each in cells)
+    landmarks, duals = (
+        np.stack([np.pad(each, ((0, size - len(each)), (0, 0))) for each in arrays])
+        for arrays in zip(
+            *((each.points.astype(np.float32), each.dual) for each in cells), strict=True
+        )
+    )
+    centres, levels = (
+        np.array([each.centre for each in cells]),
+        np.array([each.level for each in cells]),
+    )
+
+    def in_cell(rows: Value, cell: Value) -> Value:
+        centre, own, dual, level = (
+            cell.looked_up(each).cast(float) for each in (centres, landmarks, duals, levels)
+        )
+        return matern.kernel_in_graph(rows - centre, own) @ dual + level
+
+    if not cuts:
+        return in_cell(points, points.graph.constant(0))
+    thresholds, sides = (
+        np.array([each.threshold for each in cuts]),
+        np.array([children[at] for at in range(len(cuts))]),
+    )
+    trees = TreeTable(np.zeros(1, int), np.arange(len(cuts)), thresholds, *sides.T)
+    reached = trees.leaves_reached(points @ np.transpose([each.direction for each in cuts]))
+    return points.graph.for_each_row(in_cell, points, reached.columns(0))
 
 
 @dataclass(frozen=True, kw_only=True)

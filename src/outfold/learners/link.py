@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
 from outfold.arrays import Array, softmax
+from outfold.graph import Value
 from outfold.metrics.contract import Objective
 from outfold.metrics.for_values import smooth_pinball
 from outfold.target import Target
@@ -99,6 +100,24 @@ class Link:
         if self.objective.kind == "tweedie":
             scores = np.exp(np.minimum(scores, _LARGEST_EXPONENT))
         return self.rescale(scores)
+
+    def rescale_in_graph(self, values: Value) -> Value:
+        values = values * self.spread + self.centre
+        if self.power == 1:
+            return values.at_least(self.lowest).at_most(self.highest)
+        values = values.at_least(boxcox(self.shift, self.power)).at_most(self.highest)
+        if self.power:
+            return (
+                (values * self.power + 1).at_least(0) ** (1 / self.power) - self.shift
+            ) * self.unit
+        return (values.apply("Exp") - self.shift) * self.unit
+
+    def apply_in_graph(self, scores: Value) -> Value:
+        if not self.is_regression:
+            return scores.softmax()
+        if self.objective.kind == "tweedie":
+            scores = scores.at_most(_LARGEST_EXPONENT).apply("Exp")
+        return self.rescale_in_graph(scores)
 
     def losses_and_slopes(self, scores: Array, goal: Array) -> tuple[Array, Array]:
         """Of the objective, for each raw score of a numeric target."""

@@ -1,9 +1,10 @@
 """The Matérn 3/2 kernel: its values, its linear system, and learning its length scales."""
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
 from outfold.arrays import Array
+from outfold.deferred import dtrtri, solve_triangular, spotrf, strtri
+from outfold.graph import Value
 from outfold.learners.contract import Allowance
 
 _PANEL = 192
@@ -40,6 +41,14 @@ def kernel(points: Array, landmarks: Array) -> Array:
     return values
 
 
+def kernel_in_graph(points: Value, landmarks: Value) -> Value:
+    """For one point, or for a matrix of them."""
+    squares = points.reduce("SumSquare", axis=-1) + landmarks.reduce("SumSquare", keep=False)
+    squares -= points @ landmarks.apply("Transpose") * 2
+    distances = squares.at_least(0).at_most(_FURTHEST**2).apply("Sqrt")
+    return (distances + 1) / distances.apply("Exp")
+
+
 def solve(points: Array, goal: Array, noise: Array, allowance: Allowance) -> Array:
     """Solve ``(K + diag(noise)) x = goal``, for only the first rows if time runs out.
 
@@ -54,7 +63,7 @@ def solve(points: Array, goal: Array, noise: Array, allowance: Allowance) -> Arr
         corner = panel[: end - start].astype(float) + np.diag(noise[start:end])
         root = np.linalg.cholesky(corner)
         factor[start:end, start:end] = root
-        inverse = lapack.dtrtri(root, lower=True)[0].astype(np.float32)
+        inverse = dtrtri(root, lower=True)[0].astype(np.float32)
         factor[end:, start:end] = panel[end - start :] @ inverse.T
         if allowance.is_over():
             break
@@ -181,10 +190,10 @@ def _pulls(points: Array, goal: Array, noise: float) -> tuple[Array, float] | No
     decay = np.exp(-distances)
     covariance = (1 + distances) * decay
     np.fill_diagonal(covariance, 1 + noise)
-    root, failed = lapack.spotrf(covariance.T, lower=True, overwrite_a=True)
+    root, failed = spotrf(covariance.T, lower=True, overwrite_a=True)
     if failed:
         return None
-    root_inverse = lapack.strtri(root, lower=True, overwrite_c=True)[0]
+    root_inverse = strtri(root, lower=True, overwrite_c=True)[0]
     precision = root_inverse.T @ root_inverse
     dual = precision @ goal
     # The signal variance has a closed-form best value, so it needs no steps of its own.

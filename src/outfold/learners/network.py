@@ -9,8 +9,13 @@ import numpy as np
 
 from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs
+from outfold.columns.in_graph import (
+    GraphTable,
+    dense_inputs,
+)
 from outfold.columns.table import Table
 from outfold.files.plain import StoredType
+from outfold.graph import Value
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.contract import Dataset
 from outfold.learners.costs import MOST_CELLS, Experience, Shape, Sized
@@ -47,6 +52,18 @@ class NetworkModel:
             each = self.link.apply(_forward(self._exact_layers, rows))
             parts.append(each if each.ndim == 2 else each.sum(axis=0) / len(each))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    @property
+    def nanoseconds_per_row(self) -> float:
+        return sum(layer.size for layer in self.layers) / 12
+
+    def in_graph(self, table: GraphTable) -> Value:
+        values = dense_inputs(self.inputs, table).cast(float)
+        for depth, (weights, bias) in enumerate(self._exact_layers):
+            values = (values.at_least(0) if depth else values) @ weights + bias
+        if self.layers[0].ndim == 2:
+            return self.link.apply_in_graph(values)
+        return self.link.apply_in_graph(values).reduce("Mean", axis=0, keep=False)
 
 
 def _split(layers: list[Array]) -> list[tuple[Array, Array]]:

@@ -5,11 +5,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs
+from outfold.columns.in_graph import (
+    GraphTable,
+    dense_inputs,
+)
 from outfold.columns.table import Table
+from outfold.deferred import Bounds, minimize
+from outfold.graph import Value
 from outfold.learners.builtin import Job
 from outfold.learners.link import Link
 
@@ -30,6 +35,10 @@ class LinearModel:
         # In float64, so that a row's prediction does not depend on its batch.
         dense = self.inputs.encode(features).astype(float)
         return self.link.apply(_product(dense, features.sparse, self.coefficients) + self.intercept)
+
+    def in_graph(self, table: GraphTable) -> Value:
+        dense = dense_inputs(self.inputs, table).cast(float)
+        return self.link.apply_in_graph(dense @ self.coefficients + self.intercept)
 
 
 def _product(dense: Array, sparse: Any, coefficients: Array) -> Array:

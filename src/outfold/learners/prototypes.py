@@ -11,8 +11,13 @@ import numpy as np
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.dense import DenseInputs
+from outfold.columns.in_graph import (
+    GraphTable,
+    dense_inputs,
+)
 from outfold.columns.table import Table
 from outfold.files.plain import StoredType
+from outfold.graph import Value
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.costs import Experience, Shape, Sized
 from outfold.learners.family import Family
@@ -39,6 +44,21 @@ class PrototypeModel:
 
     def predict(self, features: Table) -> Array:
         return self.finish(self.neighbours(features))
+
+    def in_graph(self, table: GraphTable) -> Value:
+        points, rows = self._exact_points, dense_inputs(self.inputs, table).cast(float)
+        near = rows.graph.smallest(np.square(points).sum(axis=1) / 2 - rows @ points.T, self.count)
+        total = near.looked_up(self.goals).cast(float).reduce("Sum", keep=False)
+        mean = (total + self.prior) / (self.count + self.prior.sum())
+        return (
+            self.link.rescale_in_graph(mean)
+            if self.link.is_regression
+            else mean / mean.reduce("Sum")
+        )
+
+    @property
+    def nanoseconds_per_row(self) -> float:
+        return len(self.points) * (8 + self.points.shape[1] / 25)
 
     def neighbours(self, table: Table) -> Array:
         return nearest(self.inputs.encode(table).astype(float), self._exact_points, self.count)

@@ -6,8 +6,12 @@ from typing import ClassVar
 import numpy as np
 
 from outfold.arrays import Array, softmax
+from outfold.columns.in_graph import (
+    GraphTable,
+)
 from outfold.columns.table import Table
 from outfold.files.plain import StoredType
+from outfold.graph import Value
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.costs import Experience, Shape, Sized
 from outfold.learners.family import Family
@@ -28,6 +32,14 @@ class QuadraticModel:
 
     def predict(self, features: Table) -> Array:
         return self.finish(self.log_densities(features))
+
+    def in_graph(self, table: GraphTable) -> Value:
+        values = table.standardised.columns(self.numbers).cast(float)
+        whitened = (values - self.means[:, None]) @ self.whiteners  # by class, row and column
+        distances = whitened.reduce("SumSquare", axis=2, keep=False).apply("Transpose")
+        densities = np.log(np.einsum("cii->ci", self.whiteners)).sum(axis=1) - distances / 2
+        scores = (densities - densities.reduce("Max")) * self.sharpness
+        return (scores.at_least(_LEAST_SCORE) + self.log_prior).softmax()
 
     def log_densities(self, table: Table) -> Array:
         values = table.standardised_numbers(self.numbers).astype(float)

@@ -1,10 +1,15 @@
 """A learner that starts from a linear model, which carries sums and trends beyond the data."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from outfold.arrays import Array
+from outfold.columns.in_graph import (
+    GraphTable,
+)
 from outfold.columns.table import Table
 from outfold.folds import Fold
+from outfold.graph import Value, total
 from outfold.learners.builtin import PROGRESS, BuiltIn
 from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
 from outfold.learners.linear import Linear
@@ -17,6 +22,10 @@ class ResidualModel:
 
     def predict(self, features: Table) -> Array:
         return self.start.predict(features) + self.rest.predict(features)
+
+    def in_graph(self, table: GraphTable) -> Value:
+        parts: Any = self.start, self.rest
+        return total(each.in_graph(table) for each in parts)
 
 
 def fit_on_residuals(learner: BuiltIn, data: Dataset, fold: Fold, allowance: Allowance) -> FoldFit:

@@ -7,9 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from outfold.arrays import Array, sample_rows
+from outfold.columns.in_graph import (
+    GraphTable,
+    linear_inputs,
+    sum_of_levels,
+)
 from outfold.columns.linear_inputs import LinearInputs, can_be_logged, fit_linear_inputs
 from outfold.columns.table import Table
 from outfold.columns.target_encoding import signals
+from outfold.graph import Value
 from outfold.learners import newton
 from outfold.learners.builtin import Job
 from outfold.learners.link import Link
@@ -44,6 +50,14 @@ class RidgeModel:
         elif len(self.of_levels):
             scores += self.inputs.one_hot(table) @ self.of_levels
         return scores if self.of_sparse is None else scores + table.sparse @ self.of_sparse
+
+    def in_graph(self, table: GraphTable) -> Value:
+        scores = linear_inputs(self.inputs, table) @ self.of_dense if len(self.of_dense) else None
+        if len(self.of_levels):
+            levels = sum_of_levels(self.inputs, table, self.of_levels)
+            scores = levels if scores is None else scores + levels
+        assert scores is not None
+        return self.link.apply_in_graph(scores + self.intercept)
 
     @classmethod
     def of(

@@ -1,5 +1,6 @@
 """Gradient-boosted trees, by XGBoost. It is an extra, so it is imported on use."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -8,9 +9,14 @@ import numpy as np
 
 from outfold.arrays import Array
 from outfold.columns.generated import TreeInputs
+from outfold.columns.in_graph import (
+    GraphTable,
+    tree_inputs,
+)
 from outfold.columns.table import Table
 from outfold.extras import import_extra
 from outfold.files.plain import StoredType
+from outfold.graph import Value
 from outfold.learners.boosting import (
     BOOSTING_SPACE,
     BOUNDED_STEPS,
@@ -21,6 +27,7 @@ from outfold.learners.boosting import (
 from outfold.learners.builtin import Job
 from outfold.learners.family import Family
 from outfold.learners.link import Link
+from outfold.learners.tree_graph import TreeTable
 
 _LARGEST = 1e38  # generated features can overflow, and XGBoost refuses infinity
 
@@ -42,6 +49,39 @@ class XGBoostModel:
         if output.ndim == 2:  # float32 probabilities miss 1 by enough for scikit-learn to warn
             output /= output.sum(axis=1, keepdims=True)
         return as_predictions(output, self.link)
+
+    def in_graph(self, table: GraphTable) -> Value:
+        learner = json.loads(self._booster.save_raw("json"))["learner"]
+        trees, outputs = (
+            learner["gradient_booster"]["model"][key] for key in ("trees", "tree_info")
+        )
+        keys = (
+            "left_children",
+            "right_children",
+            "split_indices",
+            "split_conditions",
+            "default_left",
+        )
+        left, right, columns, values, blanks = (
+            np.concatenate([t[key] for t in trees]) for key in keys
+        )
+        sizes = np.array([len(each["left_children"]) for each in trees])
+        starts, is_split = np.cumsum(sizes) - sizes, left >= 0
+        numbers = np.where(is_split, is_split.cumsum() - 1, ~((~is_split).cumsum() - 1))
+        sides = (numbers[(each + np.repeat(starts, sizes))[is_split]] for each in (left, right))
+        # XGBoost sends a value left only if it is below the threshold.
+        thresholds = np.nextafter(values[is_split].astype(np.float32), np.float32(-np.inf))
+        splits = TreeTable(numbers[starts], columns[is_split], thresholds, *sides, blanks[is_split])  # type: ignore[call-arg]
+        matrix = tree_inputs(self.inputs, table).at_least(-_LARGEST).at_most(_LARGEST)
+        n_outputs = max(outputs) + 1
+        scores = splits.sums(
+            matrix, values[~is_split], np.repeat(outputs, sizes)[~is_split], n_outputs
+        )
+        base = np.array(json.loads(learner["learner_model_param"]["base_score"]))
+        if n_outputs == 1 and not self.link.is_regression:
+            return ((scores + np.log(base / (1 - base))) * [0, 1]).softmax()
+        is_logged = self.link.objective.kind == "tweedie"
+        return self.link.apply_in_graph(scores + (np.log(base) if is_logged else base))
 
 
 def _finite(matrix: Any) -> Any:

@@ -4,14 +4,12 @@ import inspect
 import math
 from typing import Any
 
-from sklearn.metrics import get_scorer_names
-
+from outfold.deferred import get_scorer_names
 from outfold.figures import near_match
 from outfold.metrics import for_classes, for_values
 from outfold.metrics.contract import Metric, Objective, RowMetric
 from outfold.metrics.for_classes import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, MCC, OF_ONE_CLASS
 from outfold.metrics.for_values import MAE, R2, RMSE, RMSLE
-from outfold.metrics.scorers import ScorerMetric
 from outfold.target import Target
 
 _FOR_CLASSES = {each.name: each for each in (LOG_LOSS, ACCURACY, BALANCED_ACCURACY, MCC)}
@@ -57,6 +55,8 @@ def usual_metrics(target: Target) -> list[Metric]:
 
 def find_metric(metric: Any, target: Target) -> Metric:
     """Resolve None, a name, or a scikit-learn scorer."""
+    from outfold.metrics.scorers import ScorerMetric
+
     if metric is None:
         return default_metric(target)
     if isinstance(metric, Metric):

@@ -6,27 +6,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from outfold.columns.sentences import open_encoder
 from outfold.combiners.meta_learner import MetaModel
-from outfold.ensemble.assessment import SavedAssessment, answers_of
+from outfold.deferred import clone
 from outfold.ensemble.predictor import Decision, Members, Predictor
+from outfold.ensemble.saved import Model, SavedAssessment, answers_of
 from outfold.ensemble.search_members import SearchMembers
-from outfold.ensemble.user_members import UserMembers
 from outfold.extras import installed_version
 from outfold.files.objects import EstimatorError, UntrustedError
 from outfold.files.plain import PlainReader
 from outfold.notices import warn
 from outfold.persistence.migrations import migrated
-from outfold.persistence.saving import Model
 from outfold.persistence.stored import MODEL_FILE, STORED_TYPES, FoundMembers, Stored
 
 _TOLERANCE = 1e-5
 
 
 def read_model(
-    path: Path, trusted: Iterable[str], text_encoder: str | None, build: Callable[[Model], Any]
+    path: Path,
+    trusted: Iterable[str],
+    text_encoder: str | None,
+    build: Callable[[Model], Any] = lambda model: model,
 ) -> Any:
     """`build` makes the estimator. If it fails, the file counts as damaged."""
     archive = MODEL_FILE.read(path)
@@ -57,6 +58,8 @@ def _restored(stored: Stored) -> Model:
         members = SearchMembers(given.schema, given.bags, given.fingerprints, given.carried)
         correction, recipe, constant = given.correction, given.recipe, given.constant
     else:
+        from outfold.ensemble.user_members import UserMembers  # which needs scikit-learn
+
         members = UserMembers(
             given.layers,
             stored.classes,

@@ -2,16 +2,17 @@
 
 import json
 import platform
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from outfold.columns.schema import KINDS
-from outfold.combiners.pool import Combiner, Pool
-from outfold.ensemble.assessment import AnyAssessment, SavedAssessment, contents_of
+from outfold.combiners.combiner import Combiner
+from outfold.combiners.pool import Pool
+from outfold.ensemble.assessment import contents_of
 from outfold.ensemble.exposure import without_cells
-from outfold.ensemble.predictor import Predictor
+from outfold.ensemble.saved import Model, SavedAssessment
 from outfold.ensemble.search_members import SearchMembers
 from outfold.ensemble.user_members import UserMembers
 from outfold.extras import installed_version
@@ -28,17 +29,6 @@ from outfold.persistence.stored import (
 
 _PLACES = ("from_recipe", "store", "client")  # which belong to the machine that fitted it
 _LIBRARIES = ("numpy", "scipy", "pandas", "sklearn")
-
-
-@dataclass(frozen=True)
-class Model:
-    """What is saved of an estimator, and what loading gives back."""
-
-    kind: str  # its public class, whatever a user's subclass is called
-    settings: dict[str, Any]
-    predictor: Predictor
-    assessment: AnyAssessment
-    warnings: list[str]
 
 
 def without_rows(model: Model, full_importance: bool = False) -> Model:

@@ -1,7 +1,7 @@
 """What a model file holds. `STORED_TYPES` is the file format."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from outfold.arrays import Array
 from outfold.assessment.conformal import Conformal
@@ -24,7 +24,7 @@ from outfold.columns.target_encoding import TargetEncoding
 from outfold.columns.text import Terms
 from outfold.columns.views import View
 from outfold.combiners.meta_learner import MetaModel
-from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.pool import Pool
 from outfold.ensemble.candidates import Board
 from outfold.files.archive import ArchiveFormat
 from outfold.files.plain import StoredType
@@ -36,6 +36,9 @@ from outfold.metrics.contract import Objective
 from outfold.oof import Bag
 from outfold.report.contents import Contents, Timeline
 from outfold.search.correction import Correction
+
+if TYPE_CHECKING:
+    from outfold.combiners.combiner import Combiner
 
 MODEL_FILE = ArchiveFormat("outfold", 2, "an outfold model")
 

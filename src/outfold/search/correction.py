@@ -7,13 +7,16 @@ held-out rows of a single fold, none of which any of that fold's members has see
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from outfold.arrays import Array, one_hot, sample_rows, softmax
+from outfold.columns.in_graph import GraphTable
 from outfold.columns.table import Table
 from outfold.combiners.pool import Pool
 from outfold.folds import Fold, deal_rows
+from outfold.graph import Value, side_by_side, total
 from outfold.learners.boosting import Boosting
 from outfold.learners.contract import Allowance, Dataset
 from outfold.metrics.lookup import default_metric
@@ -50,6 +53,34 @@ class Correction:
         return _shift(
             blended, self.trees.predict(_inputs(self.is_second_layer, blended, outputs, table))
         )
+
+    def in_graph(
+        self, blended: Value, outputs: Mapping[str, Value], table: GraphTable, width: int
+    ) -> Value:
+        def scores(values: Value) -> Value:
+            return (
+                values
+                if width == 1
+                else ((values + _SMALLEST) / (1 - values + _SMALLEST)).apply("Log")
+            )
+
+        models: Any = self.trees.models
+        shifts = []
+        for which, at in enumerate(range(width == 2, width)):
+            own = scores(blended).columns([at])
+            columns = [own, own * 0 + which]
+            if self.is_second_layer:
+                columns += [
+                    *(scores(each).columns([at]) - own for each in outputs.values()),
+                    table.numbers,
+                ]
+            inputs = replace(table, numbers=side_by_side(columns, np.float32))
+            shifts.append(total(each.in_graph(inputs) for each in models) / len(models))
+        if width == 1:
+            return blended + shifts[0]
+        steps = side_by_side(shifts).at_least(-_LARGEST_STEP).at_most(_LARGEST_STEP)
+        logs = blended.at_least(1e-300).apply("Log")
+        return (logs + (steps * [0, 1] if width == 2 else steps)).softmax()
 
 
 def seconds_for_depth(budget: float, rows_in_fold: int, width: int) -> float:
@@ -92,6 +123,9 @@ def _choose(
     kinds = (False, True) if table.n_columns <= _MOST_COLUMNS else (False,)
     for is_second_layer in kinds:
         data = Dataset(_inputs(is_second_layer, blended, outputs, table), goal)
+        # A lone member differs from the blend only by rounding, which no tree may split on.
+        dissent = data.features.numbers[:, 2 : 2 + len(outputs)]
+        dissent *= np.abs(dissent).max(axis=0) > _SMALLEST
         shifts, models = np.empty((len(steps), 1)), []
         for part in range(_N_PARTS):
             if clock.is_over():

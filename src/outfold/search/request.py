@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from outfold.combiners.pool import Combiner
+from outfold.combiners.combiner import Combiner
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.custom import CustomLearner
 from outfold.learners.family import Family

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from outfold.deferred import import_all
 from outfold.execution.batch import on_cluster
 from outfold.execution.local import LocalExecutor
 from outfold.learners.contract import Dataset
@@ -24,6 +25,8 @@ _SECONDS_WORTH_A_PROCESS = 15
 _MOST_BYTES_TO_COPY = 50_000_000
 # With more classes or columns, the time goes to large arrays, outside the GIL.
 _MOST_CLASSES, _MOST_COLUMNS = 30, 2000
+
+import_all()  # so that no budget pays for it, here or in a worker
 
 
 def run_search(

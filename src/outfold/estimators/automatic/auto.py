@@ -22,9 +22,10 @@ from outfold.columns.roles import Roles
 from outfold.columns.schema import Schema
 from outfold.columns.sentences import Sentences, fit_sentences
 from outfold.columns.table import Table
+from outfold.combiners.combiner import Combiner
 from outfold.combiners.fixed import Average, Vote
 from outfold.combiners.for_metric import ForMetric
-from outfold.combiners.pool import Combiner, Pool
+from outfold.combiners.pool import Pool
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.candidates import (
     CandidateRecord,
