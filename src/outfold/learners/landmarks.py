@@ -1,6 +1,7 @@
 """Made-up points that lie where the rows do, for models that would otherwise keep the rows."""
 
 import zlib
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ _CELLS_AT_ONCE = 200_000  # of the distances, which then stay in the cache
 _N_TRIED = 300
 # In standard deviations of a neighbourhood. The first keeps the spread of a column that the
 # distances hardly count.
-_SCATTERS = (0.95, 1.1, 1.25, 1.45, 1.7, 2.0, 2.5, 3.2, 4.0)
+_SCATTERS = np.geomspace(0.95, 4, 48).tolist()
 _COMPARED_QUANTILES = 0.1, 0.5
 
 
@@ -27,11 +28,12 @@ def nearest(rows: Array, points: Array, count: int) -> Array:
     return np.concatenate(found)
 
 
-def draw_landmarks(rows: Array, neighbourhoods: Array) -> Array:
+def draw_landmarks(rows: Array, neighbourhoods: Array, pools_columns: bool = False) -> Array:
     """A random point for each neighbourhood, given as positions of rows with its centre first.
 
     A mean of neighbours is nearer to them than a new row would be. So the points are scattered
-    until they are as far from their closest row as the rows are from each other.
+    until they are as far from their closest row as the rows are from each other. With
+    `pools_columns`, neighbourhoods differ in the size of their scatter, but not in its shape.
     """
     # Seeded by the rows, so that nobody without them can draw the same noise and take it off.
     random = np.random.default_rng(zlib.crc32(rows[neighbourhoods[:, 0]].tobytes()))
@@ -40,16 +42,23 @@ def draw_landmarks(rows: Array, neighbourhoods: Array) -> Array:
     variances: Any = sum(np.square(rows[each] - means) for each in neighbourhoods.T) / max(
         count - 1, 1
     )
+    if pools_columns:
+        variances = np.outer(variances.sum(axis=1), variances.sum(axis=0)) / (
+            variances.sum() + 1e-30
+        )
     noise = np.sqrt(variances) * random.standard_normal(variances.shape, dtype=np.float32)
     tried = slice(None, None, len(means) // _N_TRIED + 1)
     centres, next_ones = neighbourhoods[tried, 0], neighbourhoods[tried, min(1, count - 1)]
     usual = _typical(rows[centres] - rows[next_ones])
-    for scatter in _SCATTERS:
+    halves = np.einsum("rc,rc->r", rows, rows) / 2
+
+    def is_enough(scatter: float) -> bool:
         points = means[tried] + scatter * noise[tried]
-        closest = np.argmin(np.einsum("rc,rc->r", rows, rows) / 2 - points @ rows.T, axis=1)
-        if (_typical(points - rows[closest]) >= usual).all():
-            break
-    return np.asarray(means + scatter * noise)
+        closest = np.argmin(halves - points @ rows.T, axis=1)
+        return bool((_typical(points - rows[closest]) >= usual).all())
+
+    least = bisect_left(_SCATTERS, True, hi=len(_SCATTERS) - 1, key=is_enough)
+    return np.asarray(means + _SCATTERS[least] * noise)
 
 
 def _typical(differences: Array) -> Array:

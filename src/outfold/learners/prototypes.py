@@ -89,7 +89,7 @@ class Prototypes(BuiltIn):
         anchors = sample_rows(len(matrix), self.most_prototypes, job.seed)
         rows_each = min(max(self.rows_each, 2 * len(matrix) // len(anchors)), len(matrix))
         members = nearest(matrix[anchors], matrix, rows_each)
-        points = None if job.may_keep_rows else draw_landmarks(matrix, members)
+        points = None if job.may_keep_rows else draw_landmarks(matrix, members, pools_columns=True)
         members = members if points is None else nearest(points, matrix, rows_each)
         shares = target.unit_weights[members]
         shares /= shares.sum(axis=1, keepdims=True)

@@ -91,7 +91,7 @@ PORTFOLIO = (
     Entry("kernel_ridge_screened", "kernel_ridge", Kernel(clear_columns_only=True), 2, 0.05, _is_very_wide, True),
     Entry("lightgbm_words", "lightgbm", Boosting(rate=0.1, leaves=16, column_share=0.3, reads_words=True), 1, 0.2, lambda shape: shape.has_text and shape.words_per_row > 0, True),
     Entry("lightgbm_plain", "lightgbm", Boosting(rate=0.1, column_share=1, l2=0, fewest_in_leaf=20), 0.5, 0.1),
-    Entry("prototypes", "prototypes", Prototypes(), 0.4, 0.03, lambda shape: not shape.has_text, True),
+    Entry("prototypes", "prototypes", Prototypes(), 2, 0.03, lambda shape: not shape.has_text, True),
     Entry("lightgbm_crosses", "lightgbm", Boosting(crosses=24, column_share=0.3, fewest_in_leaf=20), 0.8, 0.22, _has_levels),
     Entry("lightgbm_arithmetic", "lightgbm", Boosting(arithmetic=20, column_share=0.35, target_power=0.5), 0.4, 0.15, _has_numbers),
     Entry("lightgbm_narrow", "lightgbm", Boosting(rate=0.1, leaves=10, column_share=0.15, l2=0.1, fewest_in_leaf=20), 0.35, 0.1),
