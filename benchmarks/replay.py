@@ -33,7 +33,7 @@ from outfold.learners.registry import FAMILIES
 from outfold.metrics.lookup import default_metric
 from outfold.oof import OutOfFold, gather
 from outfold.search.families import choose_families
-from outfold.search.portfolio import PORTFOLIO, Entry
+from outfold.search.portfolio import PORTFOLIO
 from outfold.search.sizing import fit_into
 from outfold.search.splits import Splits
 from outfold.target import Target, read_target
@@ -67,10 +67,9 @@ class Evidence:
         return float(self.fits[name]["seconds"] / total) if name in self.fits else 0.0
 
 
-def collect(
-    name: str, load: Callable[[], Split], entries: Sequence[Entry], cache: Path
-) -> Evidence:
+def collect(name: str, load: Callable[[], Split], wanted: Sequence[str], cache: Path) -> Evidence:
     threadpool_limits(1)
+    entries = [entry for entry in PORTFOLIO if entry.family in wanted]
     split = load()
     X, y = split.X_train[-MOST_ROWS:], split.y_train[-MOST_ROWS:]
     split = replace(
@@ -163,7 +162,7 @@ def main() -> None:
     entries = [entry for entry in PORTFOLIO if entry.family in families]
     with ProcessPoolExecutor() as pool:
         jobs = [
-            [pool.submit(collect, *case, entries, options.cache) for case in cases]
+            [pool.submit(collect, *case, list(families), options.cache) for case in cases]
             for cases in tables(options).values()
         ]
         halves = [[job.result() for each in jobs[at::2] for job in each] for at in (0, 1)]
