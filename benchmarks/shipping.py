@@ -4,7 +4,6 @@ import argparse
 import http.client
 import json
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,21 +19,13 @@ import psutil
 
 from benchmarks.protocol import Split, load_later_split, load_split, read_manifest
 from benchmarks.regret import fit
+from benchmarks.systems import median_ms
 from benchmarks.timing import markdown
 from outfold.extras import onnx_session
 from outfold.shipping.onnx_export import feed_of
 
 MOST_ROWS = 3000
 N_CLIENTS, N_REQUESTS = 4, 1000  # for each client, in each of five rounds
-
-
-def median_ms(function, inputs) -> float:
-    seconds = []
-    for each in inputs:
-        start = time.perf_counter()
-        function(each)
-        seconds.append(time.perf_counter() - start)
-    return 1000 * statistics.median(seconds)
 
 
 def exported(model, split: Split, path: Path) -> dict:

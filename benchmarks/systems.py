@@ -54,7 +54,7 @@ def _ship_outfold(model, method, test):
         predictions, seconds = _timed_batch(predict, test)
         np.save(f"limit-{limit}.npy", predictions)
         limits.append(
-            {"limit": limit, "predict_s": seconds, "dict_ms": _median_ms(predict, records)}
+            {"limit": limit, "predict_s": seconds, "dict_ms": median_ms(predict, records)}
         )
     X = read_rows("train.parquet").select_dtypes(exclude=["datetime", "datetimetz"])
     X = _plainly_named(X)
@@ -62,7 +62,7 @@ def _ship_outfold(model, method, test):
     rows = [X.iloc[[row]] for row in range(N_SINGLE_ROWS)]
     return {
         "file_mb": Path("model.outfold").stat().st_size / 1e6,
-        "lightgbm_row_ms": _median_ms(LGBMRegressor(verbose=-1).fit(X, y).predict, rows),
+        "lightgbm_row_ms": median_ms(LGBMRegressor(verbose=-1).fit(X, y).predict, rows),
         "limits": limits,
     }
 
@@ -205,7 +205,7 @@ def _timed_batch(predict, rows):
     return min((_timed(predict, rows) for _ in range(2)), key=lambda run: run[1])
 
 
-def _median_ms(predict, rows):
+def median_ms(predict, rows):
     return 1000 * statistics.median(_timed(predict, row)[1] for row in rows)
 
 
@@ -224,7 +224,7 @@ def main(system, task, budget, serves):
     predict, fit_s = _timed(fit, X, y)
     test = read_rows("test.parquet")
     predictions, predict_s = _timed_batch(predict, test)
-    row_ms = _median_ms(predict, [test.iloc[[row]] for row in range(N_SINGLE_ROWS)])
+    row_ms = median_ms(predict, [test.iloc[[row]] for row in range(N_SINGLE_ROWS)])
     np.save("predictions.npy", np.asarray(predictions, dtype=float))
     timings = {"fit_s": fit_s, "predict_s": predict_s, "row_ms": row_ms}
     if serves and hasattr(fit, "ship"):

@@ -134,13 +134,13 @@ def _gain_of_levels(keys: Array, residuals: Array) -> float:
 def _calculate(arithmetic: list[tuple[str, int, int]], numbers: Array) -> Array:
     results = np.empty((len(arithmetic), len(numbers)), np.float32)
     with np.errstate(all="ignore"):
-        for operation, places, lefts, rights in _by_operation(tuple(map(tuple, arithmetic))):
-            results[places] = operation(numbers.T[lefts], numbers.T[rights])
+        for sign, places, lefts, rights in by_sign(tuple(map(tuple, arithmetic))):
+            results[places] = _OPERATIONS[sign](numbers.T[lefts], numbers.T[rights])
     return results.T
 
 
 @lru_cache(256)
-def _by_operation(arithmetic: tuple[tuple[str, int, int], ...]) -> list[tuple[Any, ...]]:
+def by_sign(arithmetic: tuple[tuple[str, int, int], ...]) -> list[tuple[Any, ...]]:
     signs, lefts, rights = map(np.array, zip(*arithmetic, strict=True))
     places = {sign: np.flatnonzero(signs == sign) for sign in dict.fromkeys(signs.tolist())}
-    return [(_OPERATIONS[sign], at, lefts[at], rights[at]) for sign, at in places.items()]
+    return [(sign, at, lefts[at], rights[at]) for sign, at in places.items()]

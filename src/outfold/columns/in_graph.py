@@ -10,7 +10,7 @@ import numpy as np
 
 from outfold.arrays import Array
 from outfold.columns.dense import DenseInputs
-from outfold.columns.generated import TreeInputs
+from outfold.columns.generated import TreeInputs, by_sign
 from outfold.columns.level_hashes import xor_shifted
 from outfold.columns.linear_inputs import LinearInputs
 from outfold.columns.table import LINEAR_RANGE, MOST_EXCESS, N_QUANTILES, Profile
@@ -57,8 +57,7 @@ def _bits(numbers: Value) -> Value:
 
 def _encoded(encoding: TargetEncoding, table: GraphTable) -> Value:
     cells = side_by_side([_bits(table.on_grid(encoding.fineness).numbers), table.codes])
-    first, *others = (cells.columns(at) for at in encoding.columns)
-    keys = first
+    keys, *others = (cells.columns(at) for at in encoding.columns)
     for each in others:
         keys = xor_shifted(keys * ODD_MULTIPLIER.astype(np.int64), int(SHIFT)) + each
     found = keys.position_in(encoding.keys.astype(np.int64), len(encoding.keys))
@@ -68,15 +67,12 @@ def _encoded(encoding: TargetEncoding, table: GraphTable) -> Value:
 def tree_inputs(inputs: TreeInputs, table: GraphTable) -> Value:
     blocks = [table.codes.columns(inputs.native), table.numbers.columns(inputs.numbers)]
     if inputs.arithmetic:
-        signs, lefts, rights = map(np.array, zip(*inputs.arithmetic, strict=True))
-        places = {sign: np.flatnonzero(signs == sign) for sign in dict.fromkeys(signs.tolist())}
-        results = [
-            table.numbers.columns(lefts[at]).apply(
-                _OPERATORS[sign], table.numbers.columns(rights[at])
-            )
-            for sign, at in places.items()
-        ]
-        blocks.append(side_by_side(results).columns(np.argsort(np.concatenate([*places.values()]))))
+        groups = by_sign(tuple(map(tuple, inputs.arithmetic)))
+        results = side_by_side(
+            table.numbers.columns(lefts).apply(_OPERATORS[sign], table.numbers.columns(rights))
+            for sign, _, lefts, rights in groups
+        )
+        blocks.append(results.columns(np.argsort(np.concatenate([each[1] for each in groups]))))
     blocks += [_encoded(each, table) for each in inputs.encodings]
     return side_by_side(blocks, np.float32)
 

@@ -11,7 +11,7 @@ from pandas.api import types
 from outfold.arrays import Array, sample_rows
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
-_SECONDS_PER_DAY = 86400
+SECONDS_PER_DAY = 86400
 _FEWEST_WORDS_IN_TEXT, _FEWEST_TEXTS = 3, 20
 # By position in `date_parts`, after how much each part of the calendar comes round again.
 PERIODS = {2: 12.0, 3: 365.25 / 12, 4: 7.0, 5: 365.25, 6: 24.0}
@@ -64,7 +64,7 @@ def to_days(column: pd.Series) -> Array:
     if column.dtype.kind != "M" or isinstance(column.dtype, pd.ArrowDtype):
         column = pd.to_datetime(column.astype(object), utc=True)
     microseconds = column.to_numpy(dtype="datetime64[us]")
-    days = microseconds.astype(np.int64) / (1e6 * _SECONDS_PER_DAY)
+    days = microseconds.astype(np.int64) / (1e6 * SECONDS_PER_DAY)
     return np.where(np.isnat(microseconds), np.nan, days)
 
 
@@ -80,7 +80,7 @@ def cell_to_days(cell: Any) -> float:
     if type(cell) not in (date, datetime, pd.Timestamp):
         raise TypeError("this needs `to_days`")
     microseconds = int(pd.Timestamp(cell).to_datetime64().astype("datetime64[us]").view(np.int64))
-    return microseconds / (1e6 * _SECONDS_PER_DAY)
+    return microseconds / (1e6 * SECONDS_PER_DAY)
 
 
 def date_parts(days: Array) -> Array:

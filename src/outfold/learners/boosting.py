@@ -12,10 +12,7 @@ from scipy.special import expit
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses, find_grids
-from outfold.columns.in_graph import (
-    GraphTable,
-    tree_inputs,
-)
+from outfold.columns.in_graph import GraphTable, tree_inputs
 from outfold.columns.table import Table
 from outfold.columns.target_encoding import TargetEncoder
 from outfold.deferred import lightgbm_booster, lightgbm_dataset
@@ -276,12 +273,12 @@ class Boosting(BuiltIn):
                 ranked = [at for at in ranked if at >= n_numbers or not job.monotone[at]]
             if self.arithmetic:
                 inputs.arithmetic = find_arithmetic(ranked, table, residuals, self.arithmetic)
-            for columns in (
-                find_crosses(ranked, table, residuals, self.crosses) if self.crosses else ()
-            ):
-                add_encoding(columns)
-            for grid in find_grids(ranked, table, residuals, self.grids) if self.grids else ():
-                add_encoding(*grid)
+            if self.crosses:
+                for columns in find_crosses(ranked, table, residuals, self.crosses):
+                    add_encoding(columns)
+            if self.grids:
+                for columns, fineness in find_grids(ranked, table, residuals, self.grids):
+                    add_encoding(columns, fineness)
         is_wanted = self.reads_words or table.profile.n_for_trees is None
         inputs.uses_sparse = is_wanted and table.sparse_for_trees is not None
         return inputs, inputs.encode(table, crossed)

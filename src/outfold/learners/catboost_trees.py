@@ -12,10 +12,7 @@ import numpy as np
 
 from outfold.arrays import Array, softmax
 from outfold.columns.generated import TreeInputs
-from outfold.columns.in_graph import (
-    GraphTable,
-    tree_inputs,
-)
+from outfold.columns.in_graph import GraphTable, tree_inputs
 from outfold.columns.table import Table
 from outfold.extras import import_extra
 from outfold.files.plain import StoredType

@@ -9,10 +9,7 @@ import numpy as np
 
 from outfold.arrays import Array, rounded_down
 from outfold.columns.dense import DenseInputs
-from outfold.columns.in_graph import (
-    GraphTable,
-    dense_inputs,
-)
+from outfold.columns.in_graph import GraphTable, dense_inputs
 from outfold.columns.table import Table
 from outfold.deferred import config_context
 from outfold.files.plain import StoredType

@@ -14,10 +14,7 @@ import numpy as np
 
 from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs
-from outfold.columns.in_graph import (
-    GraphTable,
-    dense_inputs,
-)
+from outfold.columns.in_graph import GraphTable, dense_inputs
 from outfold.columns.table import Table
 from outfold.files.plain import StoredType
 from outfold.graph import Value

@@ -8,10 +8,7 @@ import numpy as np
 
 from outfold.arrays import Array, softmax
 from outfold.columns.dense import DenseInputs
-from outfold.columns.in_graph import (
-    GraphTable,
-    dense_inputs,
-)
+from outfold.columns.in_graph import GraphTable, dense_inputs
 from outfold.columns.table import Table
 from outfold.deferred import Bounds, minimize
 from outfold.graph import Value

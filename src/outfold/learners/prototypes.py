@@ -11,10 +11,7 @@ import numpy as np
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.dense import DenseInputs
-from outfold.columns.in_graph import (
-    GraphTable,
-    dense_inputs,
-)
+from outfold.columns.in_graph import GraphTable, dense_inputs
 from outfold.columns.table import Table
 from outfold.files.plain import StoredType
 from outfold.graph import Value

@@ -6,9 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from outfold.arrays import Array, softmax
-from outfold.columns.in_graph import (
-    GraphTable,
-)
+from outfold.columns.in_graph import GraphTable
 from outfold.columns.table import Table
 from outfold.files.plain import StoredType
 from outfold.graph import Value

@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from outfold.arrays import Array
-from outfold.columns.in_graph import (
-    GraphTable,
-)
+from outfold.columns.in_graph import GraphTable
 from outfold.columns.table import Table
 from outfold.folds import Fold
 from outfold.graph import Value, total

@@ -7,11 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from outfold.arrays import Array, sample_rows
-from outfold.columns.in_graph import (
-    GraphTable,
-    linear_inputs,
-    sum_of_levels,
-)
+from outfold.columns.in_graph import GraphTable, linear_inputs, sum_of_levels
 from outfold.columns.linear_inputs import LinearInputs, can_be_logged, fit_linear_inputs
 from outfold.columns.table import Table
 from outfold.columns.target_encoding import signals

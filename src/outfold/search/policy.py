@@ -162,9 +162,13 @@ class Policy:
         self._n_started += entrant is not None
         return entrant
 
+    @property
+    def _rivals(self) -> list[Candidate]:
+        """The candidates so far that are not of a quick family."""
+        return [each for each in self.candidates if each.family not in _QUICK_FAMILIES]
+
     def _offer_more_rows(self) -> None:
-        rivals = [each for each in self.candidates if each.family not in _QUICK_FAMILIES]
-        if rivals and not any(each.name in self.shares for each in rivals):
+        if self._rivals and not any(each.name in self.shares for each in self._rivals):
             return  # weight that was earned among quick models alone says nothing yet
         for each in self.candidates:
             is_cut = each.completeness < 1 and each.family in _QUICK_FAMILIES
@@ -227,7 +231,7 @@ class Policy:
             isinstance(each.learner, BuiltIn) and each.state in (State.RUNNING, State.FINISHED)
             for each in self.candidates
         )
-        has_rival = any(each.family not in _QUICK_FAMILIES for each in self.candidates)
+        has_rival = bool(self._rivals)
         best, best_value = None, 0.0
         for entry in self._untried:
             evidence = self._evidence(entry.family)

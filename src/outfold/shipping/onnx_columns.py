@@ -5,13 +5,12 @@ import numpy as np
 from outfold.columns import level_hashes
 from outfold.columns.formats import MISSING
 from outfold.columns.in_graph import GraphTable
+from outfold.columns.kinds import SECONDS_PER_DAY
 from outfold.columns.schema import Schema
 from outfold.columns.table import LARGEST
 from outfold.columns.words import is_hidden
 from outfold.figures import some_of
 from outfold.graph import Graph, NotExportable, Value, side_by_side
-
-SECONDS_PER_DAY = 86400
 
 
 def table_of(schema: Schema, graph: Graph) -> GraphTable:

@@ -34,8 +34,8 @@ def features_of(members: UserMembers, graph: Graph, rows: Any) -> Features:
     if originals is None or originals.container == "sparse":
         raise NotExportable("Only a model of a dense table has an ONNX graph.")
     kinds = originals.kinds_by_name()
-    for name in (name for name in kinds if kinds[name] == "datetime"):
-        raise NotExportable(f"ONNX cannot give the dates in {name!r} to your own estimators.")
+    if dates := [name for name in kinds if kinds[name] == "datetime"]:
+        raise NotExportable(f"ONNX cannot give the dates in {dates[0]!r} to your own estimators.")
     columns = [graph.input(name, float if kinds[name] == "number" else object) for name in kinds]
     return _by_column(rows, columns)
 

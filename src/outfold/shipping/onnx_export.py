@@ -11,7 +11,7 @@ import pandas as pd
 
 from outfold.arrays import Array
 from outfold.columns.frames import as_frame, column_names, find_columns, has_names
-from outfold.columns.kinds import to_days
+from outfold.columns.kinds import SECONDS_PER_DAY, to_days
 from outfold.columns.levels import level_name
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.predictor import Predictor
@@ -19,7 +19,6 @@ from outfold.ensemble.search_members import SearchMembers
 from outfold.files.atomic import replacing
 from outfold.graph import Graph, NotExportable
 from outfold.shipping import trial_rows
-from outfold.shipping.onnx_columns import SECONDS_PER_DAY
 from outfold.shipping.onnx_file import TOLERANCE, agree, as_feed, onnx_model, run
 from outfold.shipping.onnx_stack import graph_of, labels_of
 
@@ -28,8 +27,8 @@ def write_onnx(path: Path, predictor: Predictor, assessment: AnyAssessment) -> N
     with warnings.catch_warnings(action="ignore"):  # of the odd cells in made-up rows
         rows = _trial_rows(predictor, assessment)
         graph, outputs = graph_of(predictor, rows)
-        for clash in outputs.keys() & {each.name for each in graph.inputs}:
-            raise NotExportable(f"The column {clash!r} has the name of an output. Rename it.")
+        if clashes := sorted(outputs.keys() & {each.name for each in graph.inputs}):
+            raise NotExportable(f"The column {clashes[0]!r} has the name of an output. Rename it.")
         classes = predictor.decision.classes
         model = onnx_model(
             graph,

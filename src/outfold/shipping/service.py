@@ -5,7 +5,6 @@ import logging
 import sys
 from typing import Any
 
-import pandas as pd
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -13,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from outfold.columns.frames import find_columns, records_as_frame
+from outfold.columns.frames import records_as_frame
 from outfold.ensemble.saved import Model
 from outfold.shipping.openapi import openapi_schema
 
@@ -95,10 +94,7 @@ class _Service:
                     raise ValueError(f"{name!r} holds a number that is too large.")
         if self._expected.are_named:
             return records
-        frame: pd.DataFrame = records_as_frame(records, list(self.kinds))
-        return self._predictor.members.from_file(
-            frame.iloc[:, find_columns(list(self.kinds), list(frame))]
-        )
+        return self._predictor.members.from_file(records_as_frame(records, list(self.kinds)))
 
     def _answers(self, records: list[dict[str, Any]], coverage: float | None) -> list[Any]:
         predictor, decision = self._predictor, self._predictor.decision

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from outfold.arrays import Array
+from outfold.columns.kinds import SECONDS_PER_DAY
 from outfold.columns.originals import CheckRows
 from outfold.columns.schema import Schema
 from outfold.columns.words import is_hidden
-from outfold.shipping.onnx_columns import SECONDS_PER_DAY
 
 _N_ROWS, _MOST_CELLS = 1000, 1_000_000
 _ODD_SHARE = 0.3  # of the rows, for each kind of odd cell

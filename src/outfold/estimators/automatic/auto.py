@@ -5,7 +5,6 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -25,7 +24,6 @@ from outfold.columns.table import Table
 from outfold.combiners.combiner import Combiner
 from outfold.combiners.fixed import Average, Vote
 from outfold.combiners.for_metric import ForMetric
-from outfold.combiners.pool import Pool
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.candidates import (
     CandidateRecord,
@@ -36,10 +34,10 @@ from outfold.ensemble.candidates import (
     rows_to_probe,
 )
 from outfold.ensemble.choice import CombinerChoice
-from outfold.ensemble.combining import Combining, Stack, combine
 from outfold.ensemble.predictor import Predictor
 from outfold.ensemble.search_members import SearchMembers
 from outfold.estimators.automatic import planning
+from outfold.estimators.automatic.finishing import stack_of
 from outfold.estimators.automatic.problem import Problem
 from outfold.estimators.automatic.roles import read_monotone
 from outfold.estimators.base import Classifier, Ensemble, Regressor
@@ -50,10 +48,8 @@ from outfold.keeping import Keep
 from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
 from outfold.learners.family import Family, Needs
-from outfold.metrics.contract import Metric
 from outfold.metrics.lookup import find_metric
 from outfold.oof import Bag, OutOfFold
-from outfold.search.correction import find_correction
 from outfold.search.recipe import CARRIED, Recipe, as_plain, describe_member
 from outfold.search.request import Plan, Progress, Request
 from outfold.search.result import SearchResult
@@ -265,7 +261,7 @@ class _AutoStack(Ensemble):
             schema, found.bags, fingerprints, as_plain(carried), sample, keep is Keep.ROWS
         )
         candidates = self._candidates(found, problem, members, own, name_of(y))
-        self._finish_fit(_stack_of(candidates, choice, found, recipe, data, budget))
+        self._finish_fit(stack_of(candidates, choice, found, recipe, data, budget))
         self._warn_of_surprises(candidates, own)
         return self
 
@@ -480,40 +476,6 @@ class AutoStackRegressor(Regressor, _AutoStack):
     True
     """
     _kind = "AutoStackRegressor"
-
-
-def _stack_of(
-    candidates: Candidates,
-    choice: CombinerChoice,
-    found: SearchResult,
-    recipe: Recipe | None,
-    data: Dataset,
-    budget: float,
-) -> Stack:
-    combining = Combining.of(candidates, choice)
-    if recipe is None:
-        stack = combine(combining)
-    else:
-        fixed = _recipes_combiner(recipe, found, combining.metric)
-        stack = replace(combine(replace(combining, fixed=fixed)), sizes=recipe.sizes)
-    # A correction minimises the default loss, and would undo a constraint or a threshold.
-    is_default = choice.final_estimator is None and combining.metric.objective.kind == "default"
-    is_free = not choice.is_monotone and stack.decision.class_factors is None
-    is_wanted = recipe is None or recipe.has_correction
-    if not (is_default and is_free and is_wanted and isinstance(stack.combination, Pool)):
-        return stack
-    outputs = {name: fit.held_out for name, fit in found.fits_on_it.items()}
-    correction = find_correction(stack.combination, found.one_fold, outputs, data, budget)
-    return replace(stack, correction=correction)
-
-
-def _recipes_combiner(recipe: Recipe, found: SearchResult, metric: Metric) -> Combiner:
-    for each in found.candidates:
-        if each.state != State.FINISHED:
-            raise ValueError(f"The recipe's member {each.name!r} {each.state}: {each.reason}")
-    if recipe.combiner == "blend":
-        return ForMetric(metric, recipe.weights)
-    return Average(recipe.weights) if recipe.combiner == "average" else Vote("hard", recipe.weights)
 
 
 def _any_raw(own: dict[str, Family]) -> bool:
