@@ -217,6 +217,9 @@ def test_a_batch_of_rows_gets_lightgbms_own_scores(n_classes, n_leaves):
 
     expected = lightgbm.Booster(model_str=text).predict(new, raw_score=True)
     assert_allclose(scores, expected.reshape(len(new), -1), atol=1e-12)
+    for count in (1, 65, 600):  # which decides how many trees share a look-up
+        few = BatchTrees(tree_text.Trees(text)).scores(new[:count])
+        assert_allclose(few, scores[:count], atol=1e-12)
 
 
 def test_trees_with_no_split_give_their_constant_in_a_batch():

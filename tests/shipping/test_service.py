@@ -125,4 +125,4 @@ def test_a_command_that_only_uses_a_model_imports_nothing_that_fitting_needs(com
     arguments = [sys.executable, "-X", "importtime", "-m", "outfold", *command.split()]
     run = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "pandas" in run.stderr
-    assert not re.findall(r"\| +(sklearn|lightgbm|scipy\.stats|scipy\.optimize)$", run.stderr, re.M)
+    assert not re.findall(r"\| +(sklearn|lightgbm|scipy|clevercsv)$", run.stderr, re.M)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array, count_rows
 from outfold.assessment.sampling import Sampling
 from outfold.columns.containers import column_of, stack_rows, with_column_from

@@ -3,9 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtrit
 
 from outfold.arrays import Array
+from outfold.deferred import stdtrit
 from outfold.folds import periods_of
 from outfold.metrics.contract import Metric, RowMetric
 from outfold.target import Target

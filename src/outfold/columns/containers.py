@@ -5,8 +5,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array
 from outfold.columns.frames import as_frame, find_columns
 from outfold.deferred import safe_indexing

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array, sample_rows
 from outfold.columns.frames import as_frame, column_names
 from outfold.columns.kinds import infer_kind, is_number_dtype

@@ -6,8 +6,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from outfold import sparse
 from outfold.columns.cells import is_nested
 from outfold.deferred import check_array
 from outfold.figures import near_match, some_of

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array, sample_rows
 from outfold.columns.table import Table
 from outfold.columns.target_encoding import TargetEncoding, encode_all, level_keys

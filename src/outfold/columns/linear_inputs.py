@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array
 from outfold.columns.table import LARGEST, Calendar, Table
 

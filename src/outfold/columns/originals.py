@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array
 from outfold.columns.frames import as_frame, column_names, has_names
 from outfold.columns.kinds import infer_kind, is_number_dtype

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import pandas as pd
-from scipy import sparse
 
+from outfold import sparse
 from outfold.columns.frames import column_names
 from outfold.figures import near_match
 

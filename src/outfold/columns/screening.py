@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array, sample_rows
 from outfold.columns.table import N_QUANTILES, Table
 from outfold.columns.target_encoding import signals

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array, sample_rows
 from outfold.columns.text import documents
 from outfold.extras import import_extra, onnx_session, require_extra

@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array, sample_rows
 from outfold.deferred import block_diag, randomized_svd
 

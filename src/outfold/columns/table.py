@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array, sample_rows
 from outfold.columns.containers import stack_rows
 from outfold.deferred import safe_indexing

@@ -14,6 +14,7 @@ from outfold.target import Target
 
 _N_PARTS = 5
 _MOST_CLASSES = 6
+_FEWEST_ROWS_TO_HASH = 1000
 ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 SHIFT = np.uint64(29)
 
@@ -70,6 +71,12 @@ class TargetEncoding:
     fineness: int = 0  # of the grid that its numbers are rounded to, if any
 
     def look_up(self, keys: Array) -> Array:
+        if len(keys) < _FEWEST_ROWS_TO_HASH:
+            return self._search(keys)
+        codes, distinct = pd.factorize(keys)
+        return self._search(distinct).take(codes, axis=0)
+
+    def _search(self, keys: Array) -> Array:
         found = self.keys.searchsorted(keys)
         found[self.keys.take(found, mode="clip") != keys] = -1
         return self.values.take(found, axis=0)

@@ -11,8 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array, sample_rows
 from outfold.keeping import FEWEST_TO_NAME, Keep
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array
 
 

@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from itertools import chain
 from typing import Any
 
@@ -39,7 +39,13 @@ class Delimited:
     """`tables` gives every row of the file, padded to the usual number of cells."""
 
     def __init__(
-        self, name: str, head: str, rest: Iterator[str], options: Options, notes: list[str]
+        self,
+        name: str,
+        head: str,
+        rest: Iterator[str],
+        options: Options,
+        columns: Collection[str],
+        notes: list[str],
     ) -> None:
         self._name, self._notes = name, notes
         separator, self._rows_above = options.separator, 0
@@ -47,7 +53,7 @@ class Delimited:
             separator, head, self._rows_above = separator or hint[1], head[hint.end() :], 1
         if not head.strip():
             raise ValueError(f"{name} is empty.")
-        self.dialect = dialect = find_dialect(head, separator, options.quote)
+        self.dialect = dialect = find_dialect(head, separator, options.quote, columns)
         self._blocks, self._first_rows = chain([head], rest), dialect.first_rows(head)
         self._width = find_width(self._first_rows)
         check_width(name, self._width)

@@ -4,11 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
-
-from clevercsv import Detector
 
 from outfold.columns.cells import LONGEST_VALUE
 from outfold.files.layout import HEAD_ROWS
@@ -59,7 +57,8 @@ class Dialect:
         return rows if len(rows) > 3 else list(islice(self.split(self.as_plain_csv(head)), 3))
 
 
-def find_dialect(head: str, separator: str | None, quote: str) -> Dialect:
+def find_dialect(head: str, separator: str | None, quote: str, names: Collection[str]) -> Dialect:
+    """`names` are the columns that the file is expected to have."""
     separator, quote = _NAMED_SEPARATORS.get(separator or "", separator), quote.replace("none", "")
     if separator is not None and not (
         len(separator) == 1 and separator.isascii() and separator not in '"\r\n'
@@ -70,7 +69,7 @@ def find_dialect(head: str, separator: str | None, quote: str) -> Dialect:
     if quote not in ('"', "'", ""):
         raise ValueError(f"The quote must be a double or a single one, or 'none', not {quote!r}.")
     lines = [line for line in head.split("\n", HEAD_ROWS)[:HEAD_ROWS] if line.strip()]
-    found = separator or _detect_separator(lines)
+    found = separator or _separator_between(names, "".join(lines[:1])) or _detect_separator(lines)
     if separator in (None, " ") and _is_parted_by_spaces(lines, found):
         has_runs = any(re.search(r"^ |  |\t", line) for line in lines)
         return Dialect(" ", quote, is_aligned=has_runs)
@@ -83,8 +82,18 @@ def find_dialect(head: str, separator: str | None, quote: str) -> Dialect:
     return Dialect(found, quote, bool(has_escapes and re.search(escaped, head)))
 
 
+def _separator_between(names: Collection[str], line: str) -> str | None:
+    """The one that parts a header into known names, if it is such a header."""
+    known = set(names)
+    return next(
+        (each for each in _SEPARATORS if each in line and {*line.split(each)} <= known), None
+    )
+
+
 def _detect_separator(lines: list[str]) -> str:
     """Empty for one column."""
+    from clevercsv import Detector  # which takes a fifth of a second
+
     sample = "\n".join(line[: _SNIFFED // 2] for line in lines).replace("\0", "")
     end = sample.find("\n", _SNIFFED)
     found = Detector().detect(sample[: end if end > 0 else None] + "\n", _SEPARATORS)

@@ -81,7 +81,7 @@ def _open_text(
         first = next(batches)
         names = [column[0].as_py() for column in first.columns]
         return Opened(source.name, names, chain([first.slice(1)], batches), encoding=encoding)
-    delimited = Delimited(source.name, head, blocks, options, notes)
+    delimited = Delimited(source.name, head, blocks, options, clues.names, notes)
     tables = stack.enter_context(closing(delimited.tables()))
     opened = _lay_out(source, tables, options, clues, notes)
 

@@ -8,7 +8,6 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit
 
 from outfold.arrays import Array, sample_rows
 from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses, find_grids
@@ -46,7 +45,7 @@ _SCOUT = {"learning_rate": 0.25, "num_leaves": 12, "feature_fraction": 0.7, "ext
 _MOST_RESIDUALS = 4
 _FEWEST_COLUMNS = 4
 _FEWEST_ROWS_FOR_BITS = 100
-_OF_TWO_CLASSES = np.array([-1.0, 1.0])
+_OF_TWO_CLASSES = np.array([1.0, -1.0])
 _QUIET = {"verbosity": -1, "metric": "None", "deterministic": True, "force_col_wise": True}
 
 
@@ -58,14 +57,16 @@ class BoostingModel:
 
     @cached_property
     def _booster(self) -> lightgbm.Booster:
+        self.__dict__.pop("_checked", None)
         return lightgbm_booster(model_str=self.trees)
 
     @cached_property
     def _in_batches(self) -> BatchTrees:
-        return BatchTrees(tree_text.Trees(self.trees))
+        return BatchTrees(self.__dict__.pop("_checked", None) or tree_text.Trees(self.trees))
 
     def check(self) -> None:
-        tree_text.Trees(self.trees)
+        """A command predicts right after loading, and parsing is much of its time."""
+        self.__dict__["_checked"] = tree_text.Trees(self.trees)
 
     def predict(self, features: Table) -> Array:
         matrix = self.inputs.encode(features)
@@ -77,7 +78,7 @@ class BoostingModel:
         else:
             scores = self._in_batches.scores(matrix)
         if scores.shape[1] == 1 and not self.link.is_regression:
-            return expit(scores * _OF_TWO_CLASSES)
+            return np.exp(-np.logaddexp(0, scores * _OF_TWO_CLASSES))
         return self.link.apply(scores)
 
     def in_graph(self, table: GraphTable) -> Value:

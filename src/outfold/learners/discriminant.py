@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array
 from outfold.columns.linear_inputs import LinearInputs
 from outfold.learners.builtin import Job

@@ -1,10 +1,9 @@
 """Between a learner's raw scores and predictions."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import boxcox, inv_boxcox
 
 from outfold.arrays import Array, softmax
 from outfold.graph import Value
@@ -16,6 +15,17 @@ _SHIFT = 0.05  # of the mean, so that a target of 0 has a logarithm
 _LEAST_MEAN = 1e-3  # of the overall mean, where a deviance needs a positive prediction
 _LARGEST_EXPONENT = 15
 _ROUNDING = 0.03
+
+
+def boxcox(values: Any, power: float) -> Any:
+    """As SciPy's, which takes longer to import than a saved model takes to start."""
+    with np.errstate(all="ignore"):
+        return np.expm1(power * np.log(values)) / power if power else np.log(values)
+
+
+def inv_boxcox(values: Array, power: float) -> Array:
+    with np.errstate(all="ignore"):
+        return np.exp(np.log1p(power * values) / power if power else values)
 
 
 @dataclass

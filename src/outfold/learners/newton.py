@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logsumexp
 
 from outfold.arrays import Array, one_hot
-from outfold.deferred import LinearOperator, cg
+from outfold.deferred import LinearOperator, cg, expit, logsumexp
 from outfold.learners.contract import Allowance
 from outfold.learners.link import Link
 from outfold.target import Target

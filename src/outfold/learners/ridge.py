@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
+from outfold import sparse
 from outfold.arrays import Array, sample_rows
 from outfold.columns.in_graph import GraphTable, linear_inputs, sum_of_levels
 from outfold.columns.linear_inputs import LinearInputs, can_be_logged, fit_linear_inputs

@@ -8,154 +8,152 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
-from outfold.arrays import Array, rounded_down
+from outfold.arrays import Array
+from outfold.learners.tree_tests import ALL_ROWS, SplitTests
 from outfold.learners.tree_text import Trees
 
-_ZERO = np.float32(1e-35)  # LightGBM takes anything smaller for 0
 _MOST_TEST_BYTES = 2**25
 _ROWS_AT_ONCE = 4096
 _LEAVES_AT_ONCE = 2**14  # with fewer, the steps are so short that threads wait on each other
-_CELLS_AT_ONCE = 2**20
+_CELLS_AT_ONCE = 2**17
+_NO_ROWS, _ROOT, _FIRST_CHILD = range(3)  # places among a block's bit sets
 
 
 @dataclass
-class _Grove:
-    """Some trees, grown again split by split. Split k keeps the rows that go left in the slot that
-    it parts, and moves the others to slot k + 1."""
+class _TreeBlock:
+    """Trees of a like size, which are walked together. Each node gets a bit set of its rows."""
 
-    parted: Array  # (splits, trees), as places in all the slots
-    tests: Array  # (splits, trees)
-    leaves: Array  # (trees, slots)
+    depths: list[tuple[Array, Array]]  # the splits at each depth: their bit sets, and their tests
+    leaf_sets: Array  # (leaves, trees), padded to a power of two
+    leaf_values: Array  # (trees, leaves)
 
-    def scores(self, passed: Array) -> Array:
+    @property
+    def n_sets(self) -> int:
+        return _FIRST_CHILD + sum(2 * len(tests) for _, tests in self.depths) + self.leaf_sets.size
+
+    def scores(self, passed: Array, scratch: Array) -> Array:
         """The sum of the trees for each row."""
-        (n_trees, n_slots), width = self.leaves.shape, passed.shape[1]
-        slots = np.zeros((n_slots, n_trees, width), np.uint64)
-        slots[0], flat = ~np.uint64(0), slots.reshape(-1, width)
-        for right, parted, tests in zip(slots[1:], self.parted, self.tests, strict=False):
-            rows, left = flat.take(parted, axis=0), passed.take(tests, axis=0)
-            left &= rows
-            np.bitwise_xor(rows, left, out=right)
-            flat[parted] = left
-        found = np.zeros((n_trees, 64 * width), np.min_scalar_type(n_slots - 1))
-        while half := len(slots) // 2:  # one binary digit of each row's slot at a time
-            found += found
-            found += _unpacked(np.bitwise_or.reduce(slots[half:]))
-            slots = np.bitwise_or(slots[:half], slots[half:], out=slots[:half])
-        total, step = np.zeros(64 * width), max(_CELLS_AT_ONCE // (256 * width), 1)
-        starts = n_slots * np.arange(n_trees)[:, None]
-        for at in range(0, n_trees, step):
-            places = found[at : at + step] + starts[at : at + step]
-            total += self.leaves.take(places, mode="wrap").sum(axis=0)
-        return total
+        digits = _leaf_digits(self._rows_by_leaf(passed, scratch))
+        return _sum_of_leaves(digits, self.leaf_values)
+
+    def _rows_by_leaf(self, passed: Array, sets: Array) -> Array:
+        sets[_NO_ROWS], sets[_ROOT], end = 0, ALL_ROWS, _FIRST_CHILD
+        for parents, tests in self.depths:
+            left, right = sets[end : end + 2 * len(tests)].reshape(2, len(tests), -1)
+            sets[:end].take(parents, 0, right, "clip")
+            passed.take(tests, 0, left, "clip")
+            left &= right
+            right ^= left
+            end += 2 * len(tests)
+        by_leaf = sets[end : self.n_sets].reshape(*self.leaf_sets.shape, -1)
+        return sets[:end].take(self.leaf_sets, 0, by_leaf, "clip")
+
+
+def _leaf_digits(by_leaf: Array) -> Array:
+    """The binary digits of each row's leaf, lowest first, as (digits, trees, words of rows)."""
+    digits = np.empty((len(by_leaf).bit_length() - 1, *by_leaf.shape[1:]), np.uint64)
+    for digit in digits[::-1]:
+        by_leaf, upper = by_leaf.reshape(2, -1, *digit.shape)
+        np.bitwise_or.reduce(upper, out=digit)
+        by_leaf |= upper
+    return digits
+
+
+def _sum_of_leaves(digits: Array, values: Array) -> Array:
+    """A look-up costs the most, so a few trees share one, in a table of their leaves' sums."""
+    n_digits, n_trees, n_words = digits.shape
+    n_joined = max(((64 * n_words).bit_length() - 1) // n_digits, 1)
+    n_tables, size = -(-n_trees // n_joined), 1 << n_digits * n_joined
+    lane = np.promote_types(np.min_scalar_type(size - 1), np.uint16)
+    planes = np.zeros((8 * lane.itemsize, n_tables, n_words), np.uint64)
+    leaves = np.zeros((n_joined, n_tables, values.shape[1]))
+    leaves.reshape(-1, values.shape[1])[:n_trees] = values
+    for at in range(n_joined):
+        some = digits[:, at * n_tables : (at + 1) * n_tables]
+        planes[at * n_digits : (at + 1) * n_digits, : some.shape[1]] = some
+    places = _transposed(planes).view(lane)  # (row within its lane, tables, lanes)
+    step = max(min(2 ** len(planes) // size, _CELLS_AT_ONCE // (64 * n_words)), 1)
+    places += (np.arange(n_tables) % step * size).astype(lane)[:, None]
+    total = np.zeros((len(places), places.shape[2]))
+    for at in range(0, n_tables, step):
+        tables = leaves[0, at : at + step]
+        for more in leaves[1:, at : at + step]:
+            tables = (more[:, :, None] + tables[:, None]).reshape(len(more), -1)
+        total += tables.take(places[:, at : at + step], mode="clip").sum(axis=1)
+    return total.T.ravel()
+
+
+def _transposed(planes: Array) -> Array:
+    """In each lane of a bit for every plane, bit i of plane j becomes bit j of plane i."""
+    shift = len(planes)
+    while shift := shift // 2:
+        low, high = planes.reshape(-1, 2, shift * planes[0].size).swapaxes(0, 1)
+        swapped = low >> np.uint64(shift)
+        swapped ^= high
+        swapped &= ALL_ROWS // np.uint64(2**shift + 1)  # every other run of `shift` bits
+        high ^= swapped
+        swapped <<= np.uint64(shift)
+        low ^= swapped
+    return planes
 
 
 class BatchTrees:
     def __init__(self, trees: Trees) -> None:
-        on_levels = trees.is_on_levels
-        thresholds, blanks_go_left = (each[~on_levels] for each in trees.thresholds())
-        keys = trees.columns[~on_levels] << 33 | blanks_go_left.astype(int) << 32
-        codes, keys = pd.factorize(keys | rounded_down(thresholds).view(np.uint32), sort=True)
-        self._thresholds = keys.astype(np.uint32).view(np.float32)[:, None]
-        self._runs = [(kind >> 1, kind & 1, run) for kind, run in _runs(keys >> 32)]
-
-        tests = np.empty(len(on_levels), np.intp)
-        tests[~on_levels], self._n_tests, self._sets = codes, len(keys), []
-        level_sets, places = trees.level_sets(), np.flatnonzero(on_levels)
-        for column in np.unique(trees.columns[places]).tolist():
-            is_own = trees.columns[places] == column
-            sets, codes = np.unique(level_sets[is_own], axis=0, return_inverse=True)
-            members = sparse.csr_array(_unpacked(sets), dtype=np.uint64)
-            tests[places[is_own]] = self._n_tests + codes.ravel()
-            self._sets.append((column, members, slice(self._n_tests, self._n_tests + len(sets))))
-            self._n_tests += len(sets)
-        self._groves = _groves(trees, tests)
+        self._tests = SplitTests(trees)
+        by_output = np.arange(len(trees.n_splits)).reshape(-1, trees.n_outputs).T
+        layout = _Layout(trees, self._tests.of_splits)
+        self._blocks = [list(layout.blocks(members)) for members in by_output]
 
     def scores(self, matrix: Array) -> Array:
         """LightGBM's raw scores for float32 rows, as (rows, outputs)."""
-        most = np.clip(8 * _MOST_TEST_BYTES // (self._n_tests + 1), 512, _ROWS_AT_ONCE)
-        parts = []
-        for rows in np.array_split(matrix, -(-len(matrix) // most)):
-            passed = self._passed(rows)
-            sums = [sum(each.scores(passed) for each in groves) for groves in self._groves]
-            parts.append(np.column_stack(sums)[: len(rows)])
-        return np.concatenate(parts)
-
-    def _passed(self, rows: Array) -> Array:
-        """For each test, the rows that go left. All pass the last, which small trees end with."""
-        columns = np.zeros((rows.shape[1], -(-len(rows) // 64) * 64), np.float32)
-        columns[:, : len(rows)] = rows.T
-        columns[np.abs(columns) <= _ZERO] = 0
-        passed = np.empty((self._n_tests + 1, columns.shape[1] // 64), np.uint64)
-        passed[-1], step = ~np.uint64(0), _CELLS_AT_ONCE // columns.shape[1]
-        for column, blanks_go_left, run in self._runs:
-            values = (
-                np.fmax(columns[column], np.float32(-np.inf)) if blanks_go_left else columns[column]
-            )
-            for at in range(run.start, run.stop, step):
-                some = slice(at, min(at + step, run.stop))
-                passed[some] = _packed(values <= self._thresholds[some])
-        for column, members, run in self._sets:
-            # No row has two levels, so a sum is a union.
-            levels = np.arange(members.indices.max(initial=0) + 1, dtype=np.float32)[:, None]
-            passed[run] = members[:, : len(levels)] @ _packed(columns[column] == levels)
-        return passed
+        most = np.clip(8 * _MOST_TEST_BYTES // (self._tests.count + 1), 512, _ROWS_AT_ONCE)
+        most = 1 << int(most).bit_length() - 1
+        n_sets = max((each.n_sets for blocks in self._blocks for each in blocks), default=0)
+        scratch = np.empty(n_sets * -(-min(len(matrix), most) // 64), np.uint64)
+        scores = np.zeros((len(self._blocks), len(matrix)))
+        for at in range(0, len(matrix), most):
+            passed = self._tests.passed(matrix[at : at + most])
+            sets = scratch[: n_sets * passed.shape[1]].reshape(n_sets, -1)
+            for total, blocks in zip(scores[:, at : at + most], self._blocks, strict=True):
+                for block in blocks:
+                    total += block.scores(passed, sets)[: len(total)]
+        return scores.T
 
 
-def _groves(trees: Trees, tests: Array) -> list[list[_Grove]]:
-    """For each output. Trees of a like size go together, as all take the steps of the largest."""
-    n_splits, values = trees.n_splits, trees.leaves()
-    first_split = np.cumsum(n_splits) - n_splits
-    first_leaf = first_split + np.arange(len(n_splits))
-    # A right child has its own slot, and a left one its parent's. Leaves come after all splits.
-    left, right = (
-        np.where(
-            each < 0, len(tests) + first_leaf[trees.tree] + ~each, first_split[trees.tree] + each
+class _Layout:
+    """All trees' nodes in one numbering: the splits, then the leaves."""
+
+    def __init__(self, trees: Trees, tests: Array) -> None:
+        self._n_splits, self._tests, self._values = trees.n_splits, tests, trees.leaves()
+        self._first_split = np.cumsum(trees.n_splits) - trees.n_splits
+        self._first_leaf = self._first_split + np.arange(len(trees.n_splits))
+        splits, leaves = self._first_split[trees.tree], len(tests) + self._first_leaf[trees.tree]
+        self._children = np.array(
+            [
+                np.where(side < 0, leaves + ~side, splits + side)
+                for side in (trees.left, trees.right)
+            ]
         )
-        for each in (trees.left, trees.right)
-    )
-    slots = np.zeros(len(tests) + len(values), np.intp)
-    slots[right] = trees.node + 1
-    parents = np.flatnonzero(slots[: len(tests)])
-    while len(parents):
-        slots[left[parents]] = slots[parents]
-        parents = left[parents][left[parents] < len(tests)]
+        self._places = np.full(len(tests) + len(self._values), _ROOT)
 
-    def grove(members: Array) -> _Grove:
-        counts, each = n_splits[members], np.arange(len(members))
-        steps = np.arange(counts.max() + 1)[:, None]
-        is_split, at = steps[:-1] < counts, first_split[members] + steps[:-1]
-        at, parted = at[is_split], np.zeros(is_split.shape, np.intp)
-        own_tests = np.full(is_split.shape, -1)
-        parted[is_split], own_tests[is_split] = slots[at], tests[at]
-        leaves = np.zeros((len(members), 1 << int(counts.max()).bit_length()))
-        at_leaf = first_leaf[members] + np.minimum(steps, counts)
-        leaves[each, slots[len(tests) + at_leaf]] = values[at_leaf]
-        return _Grove(parted * len(members) + each, own_tests, leaves)
-
-    def groves(members: Array) -> Iterator[_Grove]:
-        members = members[np.argsort(-n_splits[members], kind="stable")]
+    def blocks(self, members: Array) -> Iterator[_TreeBlock]:
+        members = members[np.argsort(-self._n_splits[members], kind="stable")]
         while len(members):
-            count = max(_LEAVES_AT_ONCE >> int(n_splits[members[0]]).bit_length(), 1)
-            yield grove(members[:count])
+            n_leaves = 1 << max(int(self._n_splits[members[0]]).bit_length(), 1)
+            count = max(_LEAVES_AT_ONCE // n_leaves, 1)
+            yield self._block(members[:count], n_leaves)
             members = members[count:]
 
-    return [list(groves(each)) for each in np.arange(len(n_splits)).reshape(-1, trees.n_outputs).T]
-
-
-def _runs(ordered: Array) -> list[tuple[int, slice]]:
-    values, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
-    return list(
-        zip(values.tolist(), map(slice, starts, starts + counts, strict=False), strict=True)
-    )
-
-
-def _packed(flags: Array) -> Array:
-    return np.packbits(flags, axis=-1, bitorder="little").view(np.uint64)
-
-
-def _unpacked(bits: Array) -> Array:
-    return np.unpackbits(bits.view(np.uint8), axis=-1, bitorder="little")
+    def _block(self, members: Array, n_leaves: int) -> _TreeBlock:
+        counts, n_all, depths, end = self._n_splits[members], len(self._tests), [], _FIRST_CHILD
+        splits = self._first_split[members][counts > 0]
+        while len(splits):
+            depths.append((self._places[splits], self._tests[splits]))
+            children = self._children[:, splits].ravel()
+            self._places[children] = end + np.arange(len(children))
+            splits, end = children[children < n_all], end + len(children)
+        numbers = np.arange(n_leaves)[:, None]
+        leaves = self._first_leaf[members] + np.minimum(numbers, counts)
+        sets = np.where(numbers <= counts, self._places[n_all + leaves], _NO_ROWS)
+        return _TreeBlock(depths, sets, self._values[leaves].T)

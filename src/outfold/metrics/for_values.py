@@ -3,9 +3,9 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import xlogy
 
 from outfold.arrays import Array
+from outfold.deferred import xlogy
 from outfold.metrics.contract import Objective, RowMetric, TableMetric
 from outfold.target import Target
 

@@ -16,8 +16,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from outfold import sparse
 from outfold.columns.frames import as_frame
 from outfold.store import own_code
 

@@ -8,9 +8,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from outfold import sparse
 from outfold.arrays import Array, count_rows
 from outfold.assessment.time_order import find_dates, likeness_of_neighbours
 from outfold.columns.containers import own_columns

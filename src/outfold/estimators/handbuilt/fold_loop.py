@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import validate_data
 
+from outfold import sparse
 from outfold.arrays import Array, count_rows
 from outfold.columns.containers import indexable
 from outfold.columns.copies import describe_copies, find_copies, tables_to_compare
