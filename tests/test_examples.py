@@ -10,6 +10,7 @@ EXPECTED = {
     "like_auto_sklearn": r"(?s)svm.*[1-8] members on new rows: log loss 0\.[01]",
     "competition": r"The submission scores 0\.1[0-3]",
     "production": r"(?s)The service says (\d+), from.*model says \[\1\.0.*Retrained on 1,500",
+    "credit": r"(?s)It names Yes where.*: for Yes.*Drifted next month: limit, age",
     "digits": r"stack +0\.9861",
     "digits_with_boosting": r"boosting +0\.9\d+",
     "gated_blending": r"svm: 0\.9\d+, passed, in place of stump",
@@ -20,7 +21,8 @@ EXPECTED = {
 @pytest.mark.parametrize(
     "script", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
 )
-def test_example(script, capsys, monkeypatch):
+def test_example(script, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     if script.stem == "like_h2o":
         pytest.importorskip("xgboost")
     monkeypatch.syspath_prepend(script.parent)

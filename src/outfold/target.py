@@ -130,6 +130,14 @@ def target_like(
     return Target(codes, classes, weights, groups)
 
 
+def find_class(label: Any, classes: Array) -> int:
+    """Its position. A label may also be given as its text, as a command or a recipe has it."""
+    for known in (classes.tolist(), list(map(str, classes))):
+        if label in known:
+            return int(known.index(label))
+    raise ValueError(f"There is no class {label!r}. The classes are {classes.tolist()[:20]}.")
+
+
 def _per_row(values: Any, name: str, n_rows: int) -> Array:
     column = np.asarray(values)
     if column.dtype.kind in "US" and isinstance(values, list | tuple):

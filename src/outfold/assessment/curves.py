@@ -14,7 +14,7 @@ _N_RESIDUAL_BINS = 31
 _MOST_CLASSES = 10
 
 
-def summarise(fit: CrossFit, has_probabilities: bool) -> dict[str, Array]:
+def summarise(fit: CrossFit, has_probabilities: bool, positive: int) -> dict[str, Array]:
     """By name, arrays whose first row is the x of a plot; and the confusion matrix."""
     target, predictions = fit.target, fit.predictions
     if not len(target):
@@ -30,7 +30,15 @@ def summarise(fit: CrossFit, has_probabilities: bool) -> dict[str, Array]:
         curves["calibration"] = _binned_means(claimed, target.values == classes, target)
     if has_probabilities and np.ptp(target.values):
         curves["roc"] = _roc(target, predictions)
+        if target.width == 2:
+            curves["precision_recall"] = _precision_recall(target, predictions, positive)
     return curves
+
+
+def _precision_recall(target: Target, predictions: Array, positive: int) -> Array:
+    true, false = rank_counts(target, predictions, positive)
+    at = np.unique(true.searchsorted(np.linspace(0.02, 1, _N_ROC_POINTS // 2) * true[-1]))
+    return np.array([true[at] / true[-1], true[at] / (true + false)[at]])
 
 
 def _roc(target: Target, predictions: Array) -> Array:

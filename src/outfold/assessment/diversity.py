@@ -9,6 +9,7 @@ import pandas as pd
 
 from outfold.arrays import Array, one_hot, softmax
 from outfold.assessment.variance import ensemble_variance
+from outfold.figures import aligned, plain_number
 from outfold.metrics.contract import SMALLEST_PROBABILITY
 from outfold.target import Target
 
@@ -42,7 +43,7 @@ class Decomposition:
     ensemble_loss: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Diversity:
     members: list[str]
     variance: Variance
@@ -76,13 +77,25 @@ class Diversity:
         """How much worse the stack's metric gets when it is combined again without each member."""
         return pd.Series(self.losses_without, self.members, name="contribution")
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         parts, variance = self.decomposition, self.variance
+        loss, mean, diversity, combiner = aligned(
+            [parts.ensemble_loss, parts.mean_member_loss, parts.diversity, parts.combiner_effect]
+        )
+        adds = self.contributions.sort_values(ascending=False)
+        squared, formula, observed = (
+            plain_number(each, 4)
+            for each in (variance.sigma_squared, variance.predicted, variance.observed)
+        )
         lines = [
-            f"{parts.loss} {parts.ensemble_loss:.4g} = members {parts.mean_member_loss:.4g} "
-            f"- diversity {parts.diversity:.4g} + combiner {parts.combiner_effect:.3g}",
-            f"σ² {variance.sigma_squared:.4g}, ρ {variance.rho:.3f}, M {variance.n_members}: the "
-            f"formula gives {variance.predicted:.4g}, and {variance.observed:.4g} is observed",
+            "How much worse the score gets without each member:",
+            *(
+                f"  {size:>10}  {name}"
+                for name, size in zip(adds.index, aligned(adds, 3), strict=True)
+            ),
+            f"{parts.loss} {loss} = members {mean} - diversity {diversity} + combiner {combiner}",
+            f"σ² {squared}, ρ {variance.rho:.3f}, M {variance.n_members}: the formula gives "
+            f"{formula}, and {observed} is observed",
             *(f"{one} and {other} are near-duplicates" for one, other in self.near_duplicates),
         ]
         return "\n".join(lines)

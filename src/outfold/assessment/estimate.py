@@ -1,13 +1,14 @@
 """The expected score on new rows, from rows that fitted neither members nor combiner."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from outfold.arrays import Array
 from outfold.assessment.sampling import Sampling
+from outfold.figures import plain_number
 from outfold.folds import deal_rows, periods_of
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
@@ -20,7 +21,7 @@ _STRETCH = (1.4, 1.15)
 _USUAL_GAIN = 0.026  # of a loss: the estimate's mean caution on the 20 benchmark tables
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Estimate:
     """A score, its 90% interval from the sampling of rows, and a constant prediction's score."""
 
@@ -33,9 +34,9 @@ class Estimate:
     greater_is_better: bool
     scope: str = ""  # the rows that it holds for, where those are not just any new ones
 
-    def __str__(self) -> str:
-        interval = f"(90% interval {self.low:.5g} to {self.high:.5g})"
-        return f"{self.metric} {self.value:.5g} {interval} {self.scope}".rstrip()
+    def __repr__(self) -> str:
+        value, low, high = map(plain_number, (self.value, self.low, self.high))
+        return f"{self.metric} {value} (90% interval {low} to {high}) {self.scope}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ class CrossFit:
 
     def within(self, allowed: Array) -> Self:
         """The part whose rows are set in a mask over the whole table."""
-        kept = np.flatnonzero(allowed[self.rows])
+        return self.take(np.flatnonzero(allowed[self.rows]))
+
+    def take(self, kept: Array) -> Self:
         predictions, decisions = self.predictions[kept], self.decisions[kept]
         times = None if self.times is None else self.times[kept]
         target, constants = self.target.take(kept), self.constants[kept]
@@ -90,6 +93,20 @@ def cross_fit(
     rows, predictions, decisions, constants = map(np.concatenate, zip(*found, strict=True))
     times = None if times is None else times[rows]
     return CrossFit(rows, target.take(rows), predictions, decisions, constants, times)
+
+
+def cross_decided(fit: CrossFit, decide: Callable[[CrossFit, Array], Array]) -> CrossFit:
+    """`decide(others, predictions)` chooses a rule on some rows, and applies it to the rest."""
+    if len(fit.rows) < 2:
+        return fit
+    parts = deal_rows(fit.target, N_PARTS) if fit.times is None else periods_of(fit.times, N_PARTS)
+    decisions = fit.predictions.copy()
+    for part in np.unique(parts):
+        is_other = parts < part if fit.times is not None and part else parts != part
+        if is_other.any():
+            others = fit.take(np.flatnonzero(is_other))
+            decisions[parts == part] = decide(others, fit.predictions[parts == part])
+    return replace(fit, decisions=decisions)
 
 
 def estimate_score(fit: CrossFit, metric: Metric, will_improve: bool = False) -> Estimate:

@@ -20,8 +20,7 @@ from outfold.keeping import FEWEST_TO_NAME
 from outfold.metrics.contract import Metric
 from outfold.target import Target
 
-MOST_ROWS = 1000
-_FEWEST_ROWS = 150
+_FEWEST_ROWS, _MOST_ROWS_TO_TIME = 150, 1200
 _MOST_COLUMNS = 200
 _COLUMNS_IN_A_HURRY = 8, 40
 _CELLS_AT_ONCE = 2_000_000
@@ -76,9 +75,12 @@ class Probe:
     def explain(self, seconds: float = math.inf) -> Explanation:
         """With `seconds`, on fewer rows and columns if the members are slow."""
         self.predict(self._head(_FEWEST_ROWS))  # the first call may parse the models
-        start = time.perf_counter()
-        usual = self.predict(self.inputs if math.isinf(seconds) else self._head(2 * _FEWEST_ROWS))
-        affordable = seconds / (time.perf_counter() - start) * len(usual)
+        for count in (2 * _FEWEST_ROWS, _MOST_ROWS_TO_TIME):  # a call's fixed cost misleads on few
+            start = time.perf_counter()
+            usual = self.predict(self.inputs if math.isinf(seconds) else self._head(count))
+            affordable = seconds / (time.perf_counter() - start) * len(usual)
+            if math.isinf(seconds) or affordable < 20 * _MOST_ROWS_TO_TIME:
+                break
         few = np.clip(affordable / _FEWEST_ROWS, *_COLUMNS_IN_A_HURRY)
         names = self._promising(usual, _MOST_COLUMNS if math.isinf(seconds) else int(few))
         n_rows = int(

@@ -9,7 +9,7 @@ from outfold.figures import aligned
 from outfold.metrics.contract import Metric
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Gain:
     """By how much the stack beats a `rival` on the same rows, with a paired 90% interval."""
 
@@ -24,7 +24,7 @@ class Gain:
     def is_clear(self) -> bool:
         return self.low > 0
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         if np.isnan(self.value):
             return f"There are too few held-out rows to compare the stack with {self.rival}."
         value, low, high = aligned([self.value, self.low, self.high], 3)
@@ -39,13 +39,13 @@ class Gain:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Verdict:
     best_single: str
     over_best_single: Gain
     over_baseline: Gain
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self.over_baseline}\n{self.over_best_single}"
 
 

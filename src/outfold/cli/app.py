@@ -1,12 +1,12 @@
 """Commands and their options. The work is imported inside each, so that `--help` is quick."""
 
-import csv
 import gc
 import io
 import json
 import signal
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +14,8 @@ import typer
 
 from outfold import __version__
 from outfold.cli import options as given
-from outfold.cli import shipping, store_commands
+from outfold.cli import shipping, store_commands, using
+from outfold.cli.reading_options import with_reading_options
 from outfold.columns.formats import Options
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -35,10 +36,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _listed(names: str | None) -> list[str]:
-    return next(csv.reader([names]), []) if names else []
-
-
 @app.callback()
 def _options(
     version: Annotated[
@@ -49,7 +46,9 @@ def _options(
 
 
 @app.command(epilog="Example: outfold fit bank.csv --target y --time 10 --out bank.outfold")
+@with_reading_options
 def fit(
+    options: Options,
     file: given.Table,
     target: given.Target,
     seconds: given.Seconds = None,
@@ -77,6 +76,11 @@ def fit(
     test: given.Test = None,
     increasing: given.Increasing = None,
     decreasing: given.Decreasing = None,
+    threshold: given.Threshold = None,
+    costs: given.Costs = None,
+    precision: given.Precision = None,
+    recall: given.Recall = None,
+    positive: given.Positive = None,
     max_latency_ms: given.Latency = None,
     keep_rows: given.KeepRows = None,
     store: given.Store = None,
@@ -93,14 +97,6 @@ def fit(
     text: given.Text = None,
     ignore: given.Ignore = None,
     text_encoder: given.TextEncoder = None,
-    separator: given.Separator = None,
-    encoding: given.Encoding = None,
-    quote: given.Quote = '"',
-    sheet: given.Sheet = None,
-    header: given.Header = None,
-    decimal: given.Decimal = None,
-    day_first: given.DayFirst = None,
-    missing: given.Missing = None,
     keep_case: given.KeepCase = False,
     as_json: given.Json = False,
 ) -> None:
@@ -141,18 +137,8 @@ def fit(
         text=text,
         ignored=[*(ignore or []), *filter(None, [id_column])],
     )
-    options = Options(
-        separator,
-        encoding,
-        quote,
-        sheet,
-        header,
-        decimal,
-        day_first,
-        missing or (),
-        keep_case,
-        kinds,
-    )
+    options = replace(options, keep_case=keep_case, kinds=kinds)
+    rule = read.decision(threshold, costs, precision, recall, positive)
     name = (
         "model"
         if str(file) == "-"
@@ -162,78 +148,29 @@ def fit(
     wanted = None if export is None else Export(export, export_format, id_column, export_test)
     fit_file(
         FitJob(
-            file, target, out, settings, task, options, validation, test, extract, as_json, wanted
-        )
-    )
-
-
-@app.command(epilog="Example: outfold predict price.outfold test.csv --columns Id,Price=prediction")
-def predict(
-    model: given.Model,
-    file: given.Table,
-    out: Annotated[
-        Path | None, typer.Option(help="A .csv or .parquet file. Default: standard output.")
-    ] = None,
-    keep: given.Keep = None,
-    columns: given.Columns = None,
-    coverage: given.Coverage = None,
-    exact: given.Exact = False,
-    separator: given.Separator = None,
-    encoding: given.Encoding = None,
-    quote: given.Quote = '"',
-    sheet: given.Sheet = None,
-    header: given.Header = None,
-    decimal: given.Decimal = None,
-    day_first: given.DayFirst = None,
-    missing: given.Missing = None,
-    trust: given.Trust = None,
-    text_encoder: given.TextEncoder = None,
-) -> None:
-    """Write a prediction, and any class probabilities, for each row of a file."""
-    from outfold.cli.predicting import PredictJob, predict_file
-
-    options = Options(separator, encoding, quote, sheet, header, decimal, day_first, missing or ())
-    wanted = _listed(columns)
-    predict_file(
-        PredictJob(
-            model,
             file,
+            target,
             out,
-            keep or [],
-            wanted,
-            coverage,
-            exact,
+            settings,
+            task,
             options,
-            trust or [],
-            text_encoder,
+            validation,
+            test,
+            extract,
+            as_json,
+            wanted,
+            rule,
         )
     )
 
 
-@app.command(epilog="Example: outfold evaluate bank.outfold test.csv")
-def evaluate(
-    model: given.Model,
-    file: given.Table,
-    target: Annotated[str | None, typer.Option(help="Default: as in training.")] = None,
-    separator: given.Separator = None,
-    encoding: given.Encoding = None,
-    quote: given.Quote = '"',
-    sheet: given.Sheet = None,
-    header: given.Header = None,
-    decimal: given.Decimal = None,
-    day_first: given.DayFirst = None,
-    missing: given.Missing = None,
-    trust: given.Trust = None,
-    text_encoder: given.TextEncoder = None,
-    as_json: given.Json = False,
-) -> None:
-    """Score a model on a file that has the true values."""
-    from outfold.cli.showing import evaluate_file
-    from outfold.estimators.loading import load
-
-    options = Options(separator, encoding, quote, sheet, header, decimal, day_first, missing or ())
-    loaded = load(model, trusted=trust or [], text_encoder=text_encoder)
-    evaluate_file(loaded, file, target, options, as_json)
+app.command(epilog="Example: outfold predict price.outfold test.csv --columns Id,Price=prediction")(
+    using.predict
+)
+app.command(epilog="Example: outfold explain bank.outfold new.csv --out why.csv")(using.explain)
+app.command(epilog="Example: outfold evaluate bank.outfold test.csv --by job")(using.evaluate)
+app.command(epilog="Example: outfold drift bank.outfold next_month.csv")(using.drift)
+app.command(epilog="Example: outfold report bank.outfold --test test.csv --by job")(using.report)
 
 
 @app.command(epilog="Example: outfold show bank.outfold")
@@ -243,25 +180,6 @@ def show(model: given.Model, trust: given.Trust = None, as_json: given.Json = Fa
     from outfold.persistence.loading import read_model
 
     show_model(read_model(model, trust or [], None), as_json)
-
-
-@app.command(epilog="Example: outfold report bank.outfold --out bank.html")
-def report(
-    model: given.Model,
-    out: Annotated[
-        Path | None, typer.Option(help="Default: MODEL's name with .html, here.")
-    ] = None,
-    trust: given.Trust = None,
-) -> None:
-    """Write one offline HTML page on how good a model is, and why."""
-    from outfold.cli.paths import check_output
-    from outfold.cli.terminal import say
-    from outfold.estimators.loading import load
-
-    out = out or Path(f"{model.stem}.html")
-    check_output(out, model)
-    load(model, trusted=trust or []).report(out)
-    say(f"Wrote the report to {out}.")
 
 
 @app.command(epilog="Example: outfold recipe bank.outfold --out recipe.json")
@@ -331,7 +249,7 @@ def blend(
             truth,
             expanded(test or []),
             out,
-            _listed(columns),
+            given.listed(columns),
             exact,
             as_json,
             settings,

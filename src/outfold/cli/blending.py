@@ -10,9 +10,9 @@ from outfold.cli.display import print_json, print_leaderboard
 from outfold.cli.paths import check_output
 from outfold.cli.predicting import report_written, select_columns
 from outfold.cli.showing import print_verdict
-from outfold.cli.terminal import inert
 from outfold.estimators.outside.blended import Blended
 from outfold.estimators.outside.blending import blend_predictions
+from outfold.figures import inert
 from outfold.files.writing import check_format, write_table
 
 

@@ -1,56 +1,19 @@
-"""Live progress and the leaderboard."""
+"""Tables and JSON on standard output."""
 
 import json
 import math
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from rich import box
 from rich.console import Console
-from rich.live import Live
-from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from outfold.cli.terminal import inert
-
-if TYPE_CHECKING:
-    from outfold.search.request import Progress
-
-
-@contextmanager
-def live_progress(
-    budget: float | None, at_first: Callable[[], None]
-) -> Iterator[Callable[[Progress], None]]:
-    """A line per candidate on standard error, above a moving bar if that is a terminal."""
-    console, start = Console(stderr=True, highlight=False), time.perf_counter()
-
-    def bar() -> Table:
-        elapsed = time.perf_counter() - start
-        row = Table.grid(padding=(0, 1))
-        label = (
-            f"{elapsed:.0f}{f' of {budget:g}' if budget else ''} s. Ctrl-C keeps the best so far."
-        )
-        row.add_row(ProgressBar(budget, elapsed, width=30), Text(label, "dim"))
-        return row
-
-    to_do = [at_first]
-
-    def show(progress: Progress) -> None:
-        while to_do:
-            to_do.pop()()
-        console.print(Text(inert(progress)), soft_wrap=True)
-
-    if not console.is_terminal:
-        yield show
-        return
-    with Live(get_renderable=bar, console=console, transient=True, refresh_per_second=4):
-        yield show
+from outfold.figures import inert, plain_number
 
 
 def print_table(
@@ -62,14 +25,21 @@ def print_table(
         side: Any = "right" if column.dtype.kind in "iuf" else "left"
         table.add_column(Text(inert(heading)), justify=side, overflow="fold", no_wrap=not at)
     for row, style in zip_longest(frame.to_dict("records"), styles):
-        cells = [
-            ""
-            if pd.isna(value)
-            else formats.get(key, "{:.5g}" if isinstance(value, float) else "{}").format(value)
-            for key, value in row.items()
-        ]
+        cells = [_cell(value, formats.get(key)) for key, value in row.items()]
         table.add_row(*(Text(inert(cell)) for cell in cells), style=style)
     Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def _cell(value: Any, form: str | None) -> str:
+    if pd.isna(value):
+        return ""
+    return (
+        form.format(value)
+        if form
+        else plain_number(value)
+        if isinstance(value, float)
+        else str(value)
+    )
 
 
 def print_leaderboard(board: pd.DataFrame) -> None:

@@ -3,25 +3,29 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from outfold.cli.display import live_progress, print_json
+from outfold.cli.checking import evaluation_as_plain
+from outfold.cli.display import print_json
 from outfold.cli.inputs import noting, read_with_truth, task_name
 from outfold.cli.paths import check_folder, check_output
 from outfold.cli.showing import describe, print_summary
-from outfold.cli.terminal import inert, say
+from outfold.cli.terminal import say
 from outfold.columns.formats import ATTRIBUTE, Options, Reading
 from outfold.columns.kinds import infer_kind
 from outfold.columns.levels import Levels
+from outfold.combiners.rules import Rule
 from outfold.ensemble.exporting import may_replace
 from outfold.ensemble.saved import Model
 from outfold.estimators.automatic.auto import AutoStackClassifier, AutoStackRegressor
 from outfold.estimators.outside.columns import check_ids
-from outfold.figures import some_of
+from outfold.figures import inert, some_of
 from outfold.files.frames import find_name
 from outfold.files.labels import as_labels, is_classification
 from outfold.files.like_training import Expected, read_whole
@@ -53,6 +57,7 @@ class FitJob:
     extract: str | None = None
     as_json: bool = False
     export: Export | None = None
+    decision: dict[str, Any] = field(default_factory=dict)
 
 
 def fit_file(job: FitJob) -> None:
@@ -69,6 +74,10 @@ def fit_file(job: FitJob) -> None:
     X, y, classify, reading = _read_training(job, recipe)
     settings = _with_column_names(job.settings, job.options, reading)
     classes = y.unique().tolist() if classify else None
+    if job.decision and not classify:
+        raise ValueError("A decision rule is for classes, and this target is a value. See `task`.")
+    if job.decision:
+        Rule.checked(np.unique(y), **job.decision)
     validation = test = None
     to_export: dict[str, Any] = {}
     if job.validation or job.test or job.export:  # now, so that a fault does not waste the search
@@ -86,14 +95,19 @@ def fit_file(job: FitJob) -> None:
 
     model = (AutoStackClassifier if classify else AutoStackRegressor)(**settings)
     start = time.perf_counter()
-    with live_progress(
-        None if recipe else settings["time_budget"], lambda: _say_inferred(model)
-    ) as show:
-        model.fit(X, y, validation=validation, on_progress=show)
+    say_once = cache(partial(_say_inferred, model))
+    model.set_params(verbose=1).fit(X, y, validation=validation, on_progress=lambda _: say_once())
+    model.set_params(verbose=0)
     seconds = time.perf_counter() - start
     model.save(job.out)  # first, so that a misspelt row does not lose the search
     if job.extract is not None:
         model = model.extract(job.extract)
+    if job.decision:
+        try:
+            model = model.with_decision(**job.decision)
+        except ValueError as error:
+            raise ValueError(f"{error} {job.out} holds the model without that rule.") from None
+    if job.extract is not None or job.decision:
         model.save(job.out)
     if job.export is not None:
         paths = model.export(job.export.folder, format=job.export.format, **to_export)
@@ -105,11 +119,15 @@ def fit_file(job: FitJob) -> None:
         shown = Model(
             type(model).__name__, {}, model.predictor_, model.assessment_, model.warnings_
         )
-        print_json(describe(shown) | extra | ({"test": asdict(evaluation)} if evaluation else {}))
+        print_json(
+            describe(shown)
+            | extra
+            | ({"test": evaluation_as_plain(evaluation)} if evaluation else {})
+        )
         return
     print_summary(model.assessment_)
     if evaluation:
-        print(inert(f"Test file. {evaluation}"))
+        print(inert(f"Test file. {' '.join(evaluation.sentences)}"))
     print(f"Fitted in {seconds:.1f} s and saved to {inert(job.out)}.")
 
 

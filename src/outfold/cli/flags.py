@@ -15,6 +15,7 @@ _SWITCHES = {
 }
 _ALIKE = (
     *("separator", "encoding", "sheet", "decimal", "missing", "category", "target", "task"),
+    *("threshold", "costs", "precision", "recall", "toward", "by", "background"),
     *("include", "exclude", "metric", "text_encoder", "max_megabytes_per_model"),
 )
 _OPTIONS = {name: "--" + name.replace("_", "-") for name in _ALIKE}

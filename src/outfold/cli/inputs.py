@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from outfold.cli.terminal import say
 from outfold.columns.formats import Options
+from outfold.ensemble.predictor import Predictor
 from outfold.files.labels import as_labels
 from outfold.files.like_training import Expected, read_whole
 
@@ -24,12 +26,18 @@ def noting() -> Iterator[list[str]]:
 
 
 def read_with_truth(
-    file: Path, options: Options, expected: Expected, target: str
+    file: Path, options: Options, expected: Expected, target: str, with_others: bool = False
 ) -> tuple[pd.DataFrame, pd.Series]:
     with noting() as notes:
-        X = read_whole(file, options, expected, target, notes)
+        X = read_whole(file, options, expected, target, notes, with_others)
     y = X.pop(X.columns[-1])
     return X, y if expected.classes is None else as_labels(y)
+
+
+def read_rows(predictor: Predictor, file: Path, options: Options) -> Any:
+    with noting() as notes:
+        frame = read_whole(file, options, predictor.expected(), None, notes)
+    return predictor.members.from_file(frame)
 
 
 def task_name(classes: Sized | None) -> str:

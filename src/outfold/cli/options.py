@@ -1,5 +1,6 @@
 """Arguments and options that several commands share, or that are too long to read in place."""
 
+import csv
 import enum
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +22,10 @@ class CombinerName(enum.StrEnum):
 class FormatName(enum.StrEnum):
     parquet = "parquet"
     csv = "csv"
+
+
+def listed(names: str | None) -> list[str]:
+    return next(csv.reader([names]), []) if names else []
 
 
 def _column(purpose: str) -> object:
@@ -86,6 +91,27 @@ Columns = Annotated[
 Coverage = Annotated[
     float | None,
     Option(help="Add an interval, or a set of classes, that holds this share, such as 0.9."),
+]
+Predictions = Annotated[
+    Path | None, Option(help="A .csv, .parquet or .xlsx file. Default: standard output.")
+]
+Reasons = Annotated[
+    int | None, Option(min=1, metavar="N", help="Add each row's N leading columns, in words.")
+]
+Toward = Annotated[str | None, Option(metavar="CLASS", help="Explain what speaks for this class.")]
+By = Annotated[str | None, _column("Score each of its subgroups too.")]
+Threshold = Annotated[float | None, Option(help="Name the positive class above this probability.")]
+Costs = Annotated[
+    str | None,
+    Option(metavar="MATRIX", help="By true, then predicted class, in sorted order: '0,1;5,0'."),
+]
+Precision = Annotated[
+    float | None, Option(help="Choose the threshold for at least this precision.")
+]
+Recall = Annotated[float | None, Option(help="Choose the threshold for at least this recall.")]
+Positive = Annotated[
+    str | None,
+    Option(metavar="CLASS", help="The class to flag. Default: the second in sorted order."),
 ]
 Exact = Annotated[bool, Option("--exact", help="Do not escape text that looks like a formula.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

@@ -1,21 +1,25 @@
-"""`outfold predict`. It reads, predicts and writes one batch at a time."""
+"""`outfold predict` and `explain`. They read, predict and write one batch at a time."""
 
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from outfold.arrays import Array
 from outfold.assessment.drift import describe_drift
-from outfold.cli.inputs import noting
+from outfold.cli.inputs import noting, read_rows
 from outfold.cli.paths import check_output
-from outfold.cli.terminal import inert, say
+from outfold.cli.terminal import say
 from outfold.columns.formats import Options
-from outfold.ensemble.saved import Model
+from outfold.combiners.rules import Rule
+from outfold.ensemble.deciding import decided_without_rows
+from outfold.ensemble.saved import Model, SavedAssessment
+from outfold.figures import inert
 from outfold.files.frames import find_name
 from outfold.files.like_training import read_like_training
 from outfold.files.names import match_names
@@ -36,26 +40,45 @@ class PredictJob:
     out: Path | None = None
     keep: list[str] = field(default_factory=list)
     columns: list[str] = field(default_factory=list)
-    coverage: float | None = None
     exact: bool = False
     options: Options = field(default_factory=Options)
     trusted: list[str] = field(default_factory=list)
     text_encoder: str | None = None
+    coverage: float | None = None
+    threshold: float | None = None
+    reasons: int | None = None
+    has_contributions: bool = False
+    toward: str | None = None
+    background: Path | None = None
 
 
 def predict_file(job: PredictJob) -> None:
     if job.out is not None:
-        check_output(job.out, job.model, job.file)
+        check_output(job.out, job.model, job.file, *filter(None, [job.background]))
         check_format(job.out)
     if job.keep and job.columns:
         raise ValueError("Give --keep or --columns, not both: --columns can name kept columns too.")
     model = read_model(job.model, job.trusted, job.text_encoder)
+    if job.threshold is not None:
+        model = _with_threshold(model, job.threshold)
     counts: list[int] = []
     with noting() as notes:
         batches = _batches(model, job, notes, counts)
         batches = chain([next(batches)], batches)  # most faults show before anything is written
         escaped = _write(batches, job.out, job.exact)
     report_written(job.out, sum(counts), escaped)
+
+
+def _with_threshold(model: Model, threshold: float) -> Model:
+    decision = model.predictor.decision
+    if decision.classes is None:
+        raise ValueError("--threshold is for classes, and this model predicts a value.")
+    assert isinstance(model.assessment, SavedAssessment)
+    rule = Rule.checked(
+        decision.classes, decision.rule and decision.rule.positive, threshold=threshold
+    )
+    predictor, assessment = decided_without_rows(model.predictor, model.assessment, rule)
+    return replace(model, predictor=predictor, assessment=assessment)
 
 
 def _write(batches: Iterable[pd.DataFrame], out: Path | None, exact: bool) -> list[str]:
@@ -78,15 +101,31 @@ def _batches(
 ) -> Iterator[pd.DataFrame]:
     drift: dict[str, str] = {}
     predictor, members = model.predictor, model.predictor.members
+    explain = _explainer(model, job) if job.reasons or job.has_contributions else None
     for frame, raw in read_like_training(job.file, job.options, predictor.expected(), notes):
-        encoded = members.encode(members.from_file(frame))
+        encoded = members.encode(rows := members.from_file(frame))
         predictions = predictor.outputs_of_encoded(
             encoded, predictor.method, model.settings.get("n_jobs")
         )
         drift = members.drift(encoded) | drift
         counts.append(len(frame))
-        yield select_columns(_outputs(model, predictions, job.coverage), raw, job.keep, job.columns)
+        outputs = _outputs(model, predictions, job.coverage)
+        if explain is not None:
+            outputs = pd.concat([outputs, explain(rows).reset_index(drop=True)], axis=1)
+        yield select_columns(outputs, raw, job.keep, job.columns)
     notes += [f"Warning: {message}" for message in describe_drift(drift)]
+
+
+def _explainer(model: Model, job: PredictJob) -> Callable[[Any], pd.DataFrame]:
+    from outfold.explaining.explain import Explainer
+
+    background = job.background and read_rows(model.predictor, job.background, job.options)
+    explain = Explainer(
+        model.predictor, model.assessment, background, None, model.settings.get("n_jobs")
+    ).explain
+    if job.reasons:
+        return lambda rows: explain(rows).reasons(job.reasons or 0, job.toward)
+    return lambda rows: explain(rows).frame(job.toward)
 
 
 def _outputs(model: Model, predictions: Array, coverage: float | None) -> pd.DataFrame:

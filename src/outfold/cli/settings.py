@@ -30,6 +30,23 @@ def monotone(increasing: list[str], decreasing: list[str]) -> dict[str, int] | N
     return dict.fromkeys(increasing, 1) | dict.fromkeys(decreasing, -1) or None
 
 
+def decision(
+    threshold: float | None,
+    costs: str | None,
+    precision: float | None,
+    recall: float | None,
+    positive: str | None,
+) -> dict[str, Any]:
+    """The arguments of `with_decision` that are given."""
+    matrix = None if costs is None else [row.split(",") for row in costs.split(";")]
+    wanted = {"threshold": threshold, "costs": matrix, "precision": precision, "recall": recall}
+    return {
+        name: value
+        for name, value in (wanted | {"positive": positive}).items()
+        if value is not None
+    }
+
+
 def kinds(**columns: list[str] | None) -> dict[str, str]:
     pairs = [(name, kind) for kind, names in columns.items() for name in names or ()]
     if len(dict(pairs)) < len(set(pairs)):

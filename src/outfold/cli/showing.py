@@ -1,18 +1,16 @@
-"""`outfold show` and `outfold evaluate`: what a saved model is, and how it scores."""
+"""`outfold show`: what a saved model is."""
 
 from collections import Counter
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from outfold.cli.display import print_json, print_leaderboard, print_table
 from outfold.cli.flags import with_flags
-from outfold.cli.inputs import read_with_truth, task_name
-from outfold.cli.terminal import inert
-from outfold.columns.formats import Options
+from outfold.cli.inputs import task_name
 from outfold.ensemble.saved import Model
+from outfold.figures import inert
 
 if TYPE_CHECKING:
     from outfold.ensemble.assessment import AnyAssessment
@@ -31,6 +29,7 @@ def describe(model: Model) -> dict[str, Any]:
         "columns": {name: kind for name, kind, _ in found.contents.columns},
         "estimate": asdict(found.estimate),
         "verdict": asdict(found.verdict),
+        "decision": found.operating_point and asdict(found.operating_point),
         "leaderboard": pd.DataFrame(found.board).to_dict("records"),
         "frontier": pd.DataFrame(found.frontier).to_dict("records"),
         "latency_ms": found.latency_ms,
@@ -50,6 +49,7 @@ def print_verdict(assessment: AnyAssessment) -> None:
         f"Expected on new rows: {assessment.estimate}.",
         verdict.over_baseline,
         verdict.over_best_single,
+        *str(assessment.operating_point or "").splitlines(),
     ):
         print(inert(line))
 
@@ -91,17 +91,3 @@ def automatic(model: Ensemble, command: str) -> Any:
             f"{command} needs an automatic stack, and this is a {type(model).__name__}."
         )
     return model
-
-
-def evaluate_file(
-    model: Ensemble, file: Path, target: str | None, options: Options, as_json: bool
-) -> None:
-    target = target or model.assessment_.contents.target
-    if not target:
-        raise ValueError("The model does not know its target's name. Give it with --target.")
-    X, y = read_with_truth(file, options, model.predictor_.expected(), target)
-    evaluation = model.evaluate(model.predictor_.members.from_file(X), y)
-    if as_json:
-        print_json(asdict(evaluation))
-    else:
-        print(inert(evaluation), inert(f"Expected from training: {model.estimate_}."), sep="\n")

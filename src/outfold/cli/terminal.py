@@ -1,20 +1,9 @@
 """Printing users' text without letting it act on the terminal."""
 
 import sys
-import unicodedata
 
 from outfold.cli.flags import with_flags
-
-
-def inert(text: object) -> str:
-    """The text with control characters and direction overrides spelt out."""
-    return "".join(
-        ascii(sign)[1:-1] if unicodedata.category(sign) == "Cc" or sign in _BIDI else sign
-        for sign in str(text)
-    )
-
-
-_BIDI = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+from outfold.figures import inert
 
 
 def say(message: str) -> None:

@@ -14,8 +14,12 @@ _TRUST = 0.7
 
 
 def with_class_factors(probabilities: Array, class_factors: Array | None) -> Array:
-    """Scores whose largest is the class to name."""
-    return probabilities if class_factors is None else probabilities * class_factors
+    """Scores whose largest is the class to name. A matrix has gains by true and named class."""
+    if class_factors is None:
+        return probabilities
+    return (
+        probabilities * class_factors if class_factors.ndim == 1 else probabilities @ class_factors
+    )
 
 
 def needs_class_factors(metric: Metric) -> bool:

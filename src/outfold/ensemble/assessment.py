@@ -15,12 +15,15 @@ from outfold.assessment.conformal import Conformal
 from outfold.assessment.curves import summarise
 from outfold.assessment.diversity import Diversity
 from outfold.assessment.estimate import Estimate, cross_fit, estimate_score
+from outfold.assessment.evaluation import Evaluation
 from outfold.assessment.explanation import Dependence, Explanation, Probe
+from outfold.assessment.operating_point import OperatingPoint
+from outfold.assessment.reference import Reference
 from outfold.assessment.verdict import Verdict, judge
 from outfold.columns.originals import CheckRows
 from outfold.combiners.decision import learn_class_factors, with_class_factors
 from outfold.combiners.pool import Pool
-from outfold.ensemble import explaining, variants
+from outfold.ensemble import deciding, describing, explaining, monitoring, variants
 from outfold.ensemble.candidates import Board, Origin
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.leaderboard import leaderboard_of
@@ -32,8 +35,8 @@ from outfold.search.recipe import write_recipe
 if TYPE_CHECKING:
     from outfold.report.page import Report
 
-_SHARE_OF_FIT_TO_EXPLAIN = 0.04
-_SECONDS_TO_EXPLAIN = (0.4, 1.5)
+_SHARE_OF_FIT_TO_EXPLAIN = 0.05
+_SECONDS_TO_EXPLAIN = (1, 5)
 _SCALES = {"votes": "Majority vote", "log": "Weighted log-probabilities"}
 
 
@@ -42,7 +45,7 @@ class Assessment:
 
     def __init__(self, stack: Stack) -> None:
         self.stack, self.metric = stack, stack.combining.metric
-        self._candidates = stack.candidates
+        self._candidates, self.target_name = stack.candidates, stack.candidates.target_name
         self._judge = stack.combining.choice.judge_for(stack.candidates.layers)
 
     @cached_property
@@ -86,6 +89,15 @@ class Assessment:
 
         theirs = self.stack.unseen(cross_fit(table, self.metric, predict))
         return judge(ours, theirs, best, self.metric)
+
+    @cached_property
+    def operating_point(self) -> OperatingPoint | None:
+        stack, fit = self.stack, self.stack.unseen(self.stack.cross_fit)
+        return deciding.measured(stack.decision, stack.has_probabilities, self.metric.name, fit)
+
+    @cached_property
+    def reference(self) -> Reference | None:
+        return monitoring.reference_of(self.stack)
 
     @cached_property
     def board(self) -> Board:
@@ -156,10 +168,15 @@ class Assessment:
             if isinstance(combination, Pool)
             else type(combination.model.estimator).__name__,
             timeline=explaining.timeline_of(stack, self._judge) if is_timed else None,
-            curves=summarise(fit, stack.has_probabilities),
+            curves=summarise(fit, stack.has_probabilities, stack.decision.positive),
             columns=members.column_notes() if members else [],
             diversity=self.diversity if is_scored else None,
             explanation=None if candidates.held_out is None else self._quick_explanation(),
+            decision=self.operating_point,
+            is_scored_on_labels=self.metric.on_labels,
+            split=describing.describe_split(stack),
+            constraints=describing.describe_constraints(stack),
+            members=describing.describe_members(stack),
         )
 
     @cached_property
@@ -188,6 +205,8 @@ class Assessment:
             refits, models = described[name]["refits"], len(bag.models)
             described[name] = described[name] | {"refits": min(refits, models), "models": models}
         header = candidates.recipe_header | {"correction": correction}
+        if stack.decision.rule is not None:
+            header["decision"] = stack.decision.rule.as_plain()
         return write_recipe(header, described, stack.combination)
 
 
@@ -205,12 +224,16 @@ def report_of(
     notes: list[str],
     path: str | PathLike[str] | None,
     full_importance: bool = False,
+    evaluation: Evaluation | None = None,
+    drift: pd.DataFrame | None = None,
 ) -> Report:
     from outfold.report.page import render
 
     frontier = pd.DataFrame(timed) if (timed := assessment.timings[1]) else None
     contents = contents_of(assessment, full_importance)
-    page = render(contents, assessment.estimate, assessment.verdict, board, frontier, notes)
+    page = render(
+        contents, assessment.estimate, assessment.verdict, board, frontier, notes, evaluation, drift
+    )
     if path is not None:
         page.save(Path(path))
     return page

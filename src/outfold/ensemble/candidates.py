@@ -19,7 +19,9 @@ from outfold.target import Target
 type Board = dict[str, list[Any]]  # a small table, by column
 
 _MOST_CELLS_TO_PROBE = 1_000_000
-_PROBED_ROWS = 200, 1000
+_PROBED_ROWS = 200, 4000
+_MOST_CELLS_IN_SAMPLE = 2_000_000
+_SAMPLED_ROWS = 500, 20_000
 _FEWEST_ROWS_TO_COMBINE = 20_000
 
 
@@ -66,6 +68,7 @@ class Candidates:
     folds: list[Fold] = field(default_factory=list)
     fold_models: dict[str, Bag] = field(default_factory=dict)  # which have not seen `held_out`
     held_out: tuple[Any, Array] | None = None  # some rows of X, and their positions in the table
+    sample: Any = None  # of the training rows, as the members take them
     steering: Array | None = None  # a mask of the rows that chose among trials
     will_improve: bool = True  # new rows go through better models than those that were scored
     row_order: Array | None = (
@@ -109,12 +112,12 @@ class Candidates:
     def by_input_row(self) -> dict[str, Any]:
         """Each candidate's predictions as scikit-learn shapes them, with the frame's index."""
         return {
-            name: self._as_given(values, table.methods[name])
+            name: self.as_given(values, table.methods[name])
             for table in self.layers
             for name, values in table.predictions.items()
         }
 
-    def _as_given(self, predictions: Array, method: str) -> Any:
+    def as_given(self, predictions: Array, method: str) -> Any:
         rows, width = self.rows, predictions.shape[1]
         values, is_scored = np.full((rows.count, width), np.nan), rows.positions >= 0
         values[rows.positions[is_scored]] = predictions[is_scored]
@@ -129,6 +132,11 @@ def rows_to_probe(fold: Fold, target: Target, n_columns: int) -> Array:
     """A shuffled sample of a fold's held-out rows."""
     rows = np.random.default_rng(0).permutation(fold.held_out[target.present[fold.held_out]])
     return rows[: np.clip(_MOST_CELLS_TO_PROBE // n_columns, *_PROBED_ROWS)]
+
+
+def rows_to_sample(rows: Array, n_columns: int) -> Array:
+    """Enough of these to describe each column by."""
+    return rows[sample_rows(len(rows), np.clip(_MOST_CELLS_IN_SAMPLE // n_columns, *_SAMPLED_ROWS))]
 
 
 def name_of(y: Any) -> str:

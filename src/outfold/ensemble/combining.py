@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from outfold.arrays import Array
-from outfold.assessment.estimate import N_PARTS, CrossFit, cross_fit
+from outfold.assessment.estimate import N_PARTS, CrossFit, cross_decided, cross_fit
 from outfold.combiners.combiner import Combiner
 from outfold.combiners.decision import learn_class_factors, needs_class_factors, with_class_factors
 from outfold.combiners.meta_learner import MetaModel, fit_meta_learner
@@ -17,7 +17,7 @@ from outfold.deferred import safe_indexing
 from outfold.ensemble import latency
 from outfold.ensemble.candidates import Candidates, Origin
 from outfold.ensemble.choice import CombinerChoice
-from outfold.ensemble.predictor import Decision, Members, Predictor, method_of
+from outfold.ensemble.predictor import Decision, Members, Predictor, has_probabilities
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
 from outfold.search.correction import Correction
@@ -146,8 +146,7 @@ class Stack:
 
     @property
     def has_probabilities(self) -> bool:
-        counts_votes = isinstance(self.combination, Pool) and self.combination.scale == "votes"
-        return method_of(self.combination, self.decision) == "predict_proba" and not counts_votes
+        return has_probabilities(self.combination, self.decision)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -165,7 +164,20 @@ class Stack:
                 blend = scored.choice.blend(scored.metric, weights)
                 choice = replace(scored.choice, final_estimator=blend)
                 scored = replace(scored, choice=choice, table=table, budget=None)
-        return cross_fit(self.combining.table, scored.metric, scored.cross_predict)
+        fit = cross_fit(self.combining.table, scored.metric, scored.cross_predict)
+        return fit if self.decision.rule is None else cross_decided(fit, self._decide)
+
+    def _decide(self, others: CrossFit, predictions: Array) -> Array:
+        assert self.decision.rule is not None
+        factors, _ = self.decision.rule.class_factors(others.target, others.predictions)
+        return with_class_factors(predictions, factors)
+
+    def cross_val_predictions(self) -> Array:
+        """For every row of the table; NaN for one that was not held out."""
+        target = self.combining.table.target
+        values = np.full((len(target), target.width), np.nan)
+        values[self.cross_fit.rows] = self.cross_fit.predictions
+        return values
 
     def unseen(self, fit: CrossFit) -> CrossFit:
         """The part whose rows had no say in which candidates there are."""

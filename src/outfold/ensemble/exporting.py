@@ -12,6 +12,7 @@ import pandas as pd
 from outfold.arrays import Array, count_rows
 from outfold.ensemble.candidates import Candidates
 from outfold.ensemble.combining import Stack, all_members
+from outfold.ensemble.variants import STACK_ROWS, extracted
 from outfold.figures import near_match
 from outfold.files.writing import describe_escapes, prediction_frame, write_table
 from outfold.folds import Fold
@@ -35,6 +36,10 @@ def export(
     candidates, classes = stack.candidates, stack.decision.classes
     source, table, target_name = candidates.rows, candidates.table, candidates.target_name
     names = _exported_names(stack, names)
+    stacks = {name: extracted(stack, name) for name in names if name not in table.predictions}
+    held_out = table.predictions | {
+        name: each.cross_val_predictions() for name, each in stacks.items()
+    }
     rows = np.flatnonzero((source.positions >= 0) & table.target.present)
     given = _ids(ids, source.index, source.count, "ids")
     keys = given.iloc[source.positions[rows]].reset_index(drop=True).to_frame()
@@ -46,12 +51,16 @@ def export(
         truth = truth if values is None else truth.assign(**{name: values[rows]})
     frames = {"folds": truth}
     for name in names:
-        predictions = prediction_frame(table.predictions[name][rows], classes)
+        predictions = prediction_frame(held_out[name][rows], classes)
         frames[f"{name}.oof"] = pd.concat([keys, predictions], axis=1)
     if X_test is not None:
         index = X_test.index if isinstance(X_test, pd.DataFrame) else None
         keys = _ids(test_ids, index, count_rows(X_test), "test_ids").rename(given.name)
-        for name, values in _predictions_of(candidates, X_test, names, n_jobs).items():
+        singles = [name for name in names if name not in stacks]
+        found = _predictions_of(candidates, X_test, singles, n_jobs) if singles else {}
+        for name, each in stacks.items():
+            found[name] = each.predictor.outputs(X_test, each.predictor.method, n_jobs)
+        for name, values in found.items():
             frames[f"{name}.test"] = pd.concat([keys, prediction_frame(values, classes)], axis=1)
 
     def path_of(stem: str) -> Path:
@@ -88,9 +97,12 @@ def _exported_names(stack: Stack, names: Sequence[str] | None) -> list[str]:
     if names is None:
         names = [name for name in stack.combination.members if name in table.predictions]
     for name in (names := [names] if isinstance(names, str) else list(names)):
+        if name in STACK_ROWS and name not in table.predictions:
+            continue
         if name not in table.predictions:
             raise ValueError(
-                f"No finished candidate is named {name!r}{near_match(name, table.predictions)}."
+                "No finished candidate is named "
+                f"{name!r}{near_match(name, [*table.predictions, *STACK_ROWS])}."
             )
         if table.methods[name] == "decision_function":
             raise ValueError(f"{name!r} gives decision values. Only probabilities are exported.")

@@ -14,6 +14,7 @@ from outfold.columns.roles import Roles
 from outfold.combiners.decision import with_class_factors
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Pool
+from outfold.combiners.rules import Rule
 from outfold.oof import Bag
 from outfold.search.correction import Correction
 
@@ -96,13 +97,26 @@ class Decision:
 
     classes: Array | None
     class_factors: Array | None = None
+    rule: Rule | None = None  # that they were chosen for, if the user gave one
+
+    @property
+    def positive(self) -> int:
+        """Of two classes, the position of the one that is flagged."""
+        return 1 if self.rule is None or self.classes is None else self.rule.position(self.classes)
+
+    @property
+    def threshold(self) -> float:
+        """For the probability of the second of two classes."""
+        factors = self.class_factors
+        return 0.5 if factors is None else float(factors[0] / factors.sum())
+
+    def positions(self, outputs: Array) -> Array:
+        return np.asarray(with_class_factors(outputs, self.class_factors).argmax(axis=1))
 
     def __call__(self, outputs: Array) -> Array:
         if self.classes is None:
             return outputs[:, 0]
-        return np.asarray(
-            np.asarray(self.classes)[with_class_factors(outputs, self.class_factors).argmax(axis=1)]
-        )
+        return np.asarray(np.asarray(self.classes)[self.positions(outputs)])
 
     def sets(self, probabilities: Array, conformal: Conformal, coverage: float) -> list[list[Any]]:
         sizes = conformal.sets(probabilities, coverage).sum(axis=1).tolist()
@@ -122,6 +136,10 @@ class Predictor:
     def method(self) -> str:
         """`predict_proba` if the stack has it, otherwise `predict`."""
         return method_of(self.combination, self.decision)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return has_probabilities(self.combination, self.decision)
 
     def predict(self, X: Any, n_jobs: int | None = 1) -> Array:
         """A value or a label for each row."""
@@ -148,6 +166,11 @@ class Predictor:
     def expected(self) -> Expected:
         classes = self.decision.classes
         return self.members.expected(None if classes is None else classes.tolist())
+
+
+def has_probabilities(combination: Pool | MetaModel, decision: Decision) -> bool:
+    counts_votes = isinstance(combination, Pool) and combination.scale == "votes"
+    return method_of(combination, decision) == "predict_proba" and not counts_votes
 
 
 def method_of(combination: Pool | MetaModel, decision: Decision) -> str:

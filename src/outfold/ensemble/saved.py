@@ -9,6 +9,8 @@ from outfold.assessment.conformal import Conformal
 from outfold.assessment.diversity import Diversity
 from outfold.assessment.estimate import Estimate
 from outfold.assessment.explanation import Dependence, Explanation
+from outfold.assessment.operating_point import OperatingPoint
+from outfold.assessment.reference import Reference
 from outfold.assessment.verdict import Verdict
 from outfold.columns.originals import CheckRows
 from outfold.ensemble.candidates import Board
@@ -39,12 +41,21 @@ class SavedAssessment:
     frontier: Board
     recipe: dict[str, Any] | None = None
     constant: Array | None = None
+    reference: Reference | None = None
     stack: None = None
     metric: Metric | None = None  # which only a pickle can hold
 
     @property
     def timings(self) -> tuple[float, Board]:
         return self.latency_ms, self.frontier
+
+    @property
+    def target_name(self) -> str:
+        return self.contents.target
+
+    @property
+    def operating_point(self) -> OperatingPoint | None:
+        return self.contents.decision
 
     @property
     def diversity(self) -> Diversity:

@@ -64,7 +64,7 @@ class SearchMembers:
         return [model for model in firsts if isinstance(model, CustomModel)]
 
     @cached_property
-    def _needs_raw(self) -> bool:
+    def needs_raw(self) -> bool:
         return any(model.inputs is None for model in self._own_models)
 
     @property
@@ -74,13 +74,13 @@ class SearchMembers:
     @property
     def has_plain_columns(self) -> bool:
         """Whether each of the user's columns becomes a few dense ones, and nothing else."""
-        return self.schema.summary is None and not self._needs_raw
+        return self.schema.summary is None and not self.needs_raw
 
     @property
     def _needed_columns(self) -> list[str]:
         """An estimator that takes the raw frame also takes the columns that outfold ignores."""
         schema = self.schema
-        return (schema.raw_columns or schema.names) if self._needs_raw else schema.used
+        return (schema.raw_columns or schema.names) if self.needs_raw else schema.used
 
     def only(self, names: list[str], sizes: Mapping[str, int]) -> Self:
         return replace(self, bags={name: self.bags[name].first(sizes.get(name)) for name in names})
@@ -91,7 +91,7 @@ class SearchMembers:
     def encode(self, X: Any) -> Table:
         schema = self.schema
         rows = few_rows(X, schema.used, None if schema.are_named else schema.names)
-        if rows and not self._needs_raw and (table := schema.encode_cells(rows)) is not None:
+        if rows and not self.needs_raw and (table := schema.encode_cells(rows)) is not None:
             return table
         if schema.are_named and not schema.is_sparse:
             lists = [name for name, each in schema.categories.items() if each.are_lists]
@@ -103,7 +103,7 @@ class SearchMembers:
                 f"{len(schema.names)} features as input."
             )
         table = schema.encode(frame, by_name)
-        if not self._needs_raw:
+        if not self.needs_raw:
             return table
         if schema.are_named and not by_name:
             X = frame.set_axis(schema.names, axis=1)

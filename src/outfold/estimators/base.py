@@ -3,14 +3,14 @@
 import copy
 import copyreg
 import math
-import tempfile
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,25 +18,28 @@ from outfold.arrays import Array
 from outfold.assessment.diversity import Diversity
 from outfold.assessment.estimate import Estimate
 from outfold.assessment.evaluation import Evaluation
+from outfold.assessment.operating_point import OperatingPoint
 from outfold.assessment.verdict import Verdict
 from outfold.combiners.combiner import Combiner
 from outfold.combiners.pool import Pool
-from outfold.ensemble import evaluating, exporting, variants
+from outfold.combiners.rules import Rule
+from outfold.ensemble import deciding, evaluating, exporting, monitoring, variants
 from outfold.ensemble.assessment import AnyAssessment, Assessment, report_of
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.predictor import Predictor
-from outfold.ensemble.saved import NO_TABLE, Model
+from outfold.ensemble.saved import NO_TABLE, Model, SavedAssessment
+from outfold.ensemble.subgroups import split_off
+from outfold.estimators import copying
 from outfold.estimators.parameters import limit
+from outfold.explaining.contributions import Contributions
+from outfold.explaining.explain import Explainer
 from outfold.extras import require_extra
 from outfold.keeping import Keep
 from outfold.notices import warn
-from outfold.persistence.loading import read_model
 from outfold.persistence.saving import without_rows, write_model
 
 if TYPE_CHECKING:
     from outfold.report.page import Report
-
-_MODEL_FILE = "outfold_model_file"
 
 
 class Ensemble(BaseEstimator):
@@ -68,11 +71,14 @@ class Ensemble(BaseEstimator):
         Keep.of(self.keep_rows)
         self.warnings_ = []
 
-    def _finish_fit(self, stack: Stack) -> None:
-        """A latency limit that nothing meets must not cost the fits, so the fastest is kept."""
+    def _finish_fit(self, stack: Stack, rule: Rule | None = None) -> None:
+        """A limit or a rule that nothing meets must not cost the fits, so the nearest is kept."""
         most = limit("max_latency_ms", self.max_latency_ms, "milliseconds")
         if math.isfinite(most) and (stack := variants.within(stack, most)).latency_ms > most:
             self._warn(_too_slow(stack, most))
+        if rule is not None:
+            stack, shortfall = deciding.decided(stack, rule)
+            self._warn(*[f"{shortfall} That threshold is used."] * bool(shortfall))
         self._hold(stack.loaded().predictor, Assessment(stack))
 
     def _hold(self, predictor: Predictor, assessment: AnyAssessment) -> None:
@@ -100,33 +106,35 @@ class Ensemble(BaseEstimator):
             raise error(NO_TABLE)
         return stack
 
-    def _holding(self, stack: Stack, max_latency_ms: float | None) -> Self:
-        """A new estimator for another stack of the same candidates."""
+    def _with(self, predictor: Predictor, assessment: AnyAssessment) -> Self:
         other = object.__new__(type(self))
-        other.__dict__.update(vars(self), max_latency_ms=max_latency_ms)
-        if stack is not self.assessment_.stack:
+        other.__dict__.update(vars(self))
+        other._hold(predictor, assessment)
+        return other
+
+    def _holding(
+        self, stack: Stack, max_latency_ms: float | None, rule: Rule | None = None
+    ) -> Self:
+        """A new estimator for another stack of the same candidates, with any decision rule."""
+        other = copy.copy(self)
+        if rule is not None or stack is not self.assessment_.stack:
+            if (rule := rule or self.predictor_.decision.rule) is not None:
+                stack, shortfall = deciding.decided(stack, rule)
+                if shortfall:
+                    raise ValueError(shortfall)
+            other = self._with(stack.predictor, Assessment(stack))
             other.final_estimator = stack.combining.choice.final_estimator
-            other._hold(stack.predictor, Assessment(stack))
+        other.max_latency_ms = max_latency_ms
         return other
 
     def __sklearn_is_fitted__(self) -> bool:
         return "predictor_" in self.__dict__
 
     def __getstate__(self) -> dict[str, Any]:
-        """For skops, and so for MLflow: a fitted model is its model file, which never changes."""
-        if "predictor_" not in self.__dict__:
-            return self._state()
-        with tempfile.TemporaryDirectory() as folder:
-            self.save(path := Path(folder, "model"))
-            return {_MODEL_FILE: path.read_bytes()}
+        return copying.state_for_skops(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if _MODEL_FILE not in state:
-            super().__setstate__(state)
-            return
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "model")).write_bytes(state[_MODEL_FILE])
-            self.__dict__.update(vars(read_model(path, (), None, self.from_saved)))
+        copying.restore(self, state)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         """For pickle, which can also hold what a model file cannot, such as a scorer."""
@@ -134,18 +142,13 @@ class Ensemble(BaseEstimator):
 
     def _pickled_state(self) -> dict[str, Any]:
         """A pickle is shipped as a model file is, so by default it holds no more of the rows."""
-        state = self._state()
+        state = copying.whole_state(self)
         if self.keep_rows or "predictor_" not in state or self.assessment_.stack is None:
             return state
         state.pop("_gate_rows", None)
         model = without_rows(self._as_model())
         fitted = {"predictor_": model.predictor, "assessment_": model.assessment}
         return state | fitted | {"warnings_": model.warnings}
-
-    def _state(self) -> dict[str, Any]:
-        """A connection to a cluster cannot be copied, and a fitted model does not need it."""
-        state = dict(super().__getstate__())
-        return state if isinstance(state.get("client", ""), str) else state | {"client": None}
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
@@ -154,7 +157,7 @@ class Ensemble(BaseEstimator):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         other = memo[id(self)] = object.__new__(type(self))
-        other.__setstate__(copy.deepcopy(self._state(), memo))
+        other.__setstate__(copy.deepcopy(copying.whole_state(self), memo))
         return other
 
     def _as_model(self) -> Model:
@@ -200,6 +203,53 @@ class Ensemble(BaseEstimator):
         """By candidate name, in input order. A row that was never held out is NaN."""
         return self._stack(AttributeError).candidates.by_input_row()
 
+    @property
+    def cross_val_predictions_(self) -> Any:
+        """The whole stack's prediction for each training row, from models that did not see it.
+
+        For classes they are probabilities. A row that was never held out is NaN.
+        """
+        stack = self._stack(AttributeError)
+        return stack.candidates.as_given(stack.cross_val_predictions(), "predict")
+
+    def explain(
+        self, X: Any, *, background: Any = None, n_permutations: int | None = None
+    ) -> Contributions:
+        """Each row's prediction as a base value plus a contribution for each of your columns.
+
+        They are Shapley values, and add up exactly: to the value, or to the log-odds of a class.
+
+        Parameters
+        ----------
+        X : rows with the training columns
+        background : rows, optional
+            What each row is compared with. By default, made-up rows in which each column has its
+            training values.
+        n_permutations : int, optional
+            Orders of the columns to average over: by default 64, and fewer for over 64 columns.
+            Each background row gets at least two. Four times as many halve the sampling error.
+
+        Returns
+        -------
+        Contributions
+            With `values`, `base_values`, `reasons(top=4)`, `plot(row)` and `to_shap()`.
+        """
+        explainer = Explainer(
+            self._predictor, self.assessment_, background, n_permutations, self.n_jobs
+        )
+        return explainer.explain(X)
+
+    def drift(self, X: Any) -> pd.DataFrame:
+        """How far each column of new rows, and the prediction, is from training, with no labels.
+
+        Returns
+        -------
+        DataFrame
+            By column, and last for `prediction`: the population stability index `psi`, less what
+            chance gives a sample of this size; whether it has `drifted`; and the `change` in words.
+        """
+        return monitoring.drift_of(self._predictor, self.assessment_.reference, X, self.n_jobs)
+
     def leaderboard(self) -> pd.DataFrame:
         """One row per candidate, best first: its out-of-fold score, weight, cost and state.
 
@@ -228,17 +278,63 @@ class Ensemble(BaseEstimator):
         return self._assessment.dependence(str(column)).frame()
 
     def report(
-        self, path: str | PathLike[str] | None = None, *, full_importance: bool = False
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        test: Any = None,
+        by: Any = None,
+        full_importance: bool = False,
     ) -> Report:
         """One offline HTML page, written to any `path`. A notebook shows the result inline.
 
-        It has a quick measure of the columns' importance, unless you ask for the full one.
+        Parameters
+        ----------
+        path : where to write it, optional
+        test : (X, y) or (X, y, sample_weight), optional
+            Labelled rows, whose scores and drift it then shows.
+        by : column name, or one label per test row, optional
+            Their scores are also given for each subgroup.
+        full_importance : bool
+            Measure the columns' importance in full, which can take long.
+
+        Returns
+        -------
+        Report
+            Its `charts` has each chart by title, to show alone.
         """
+        assessment, evaluation, drift = self._assessment, None, None
+        if test is not None or by is not None:
+            if not (isinstance(test, tuple | list) and len(test) in (2, 3)):
+                raise ValueError("`test` must be (X, y) or (X, y, sample_weight).")
+            evaluation = self.evaluate(*test, by=by)
+            if assessment.reference is not None:
+                drift = self.drift(
+                    test[0] if by is None else split_off(test[0], by, self.predictor_)[0]
+                )
         return report_of(
-            self._assessment, self.leaderboard(), self.warnings_, path, full_importance
+            assessment, self.leaderboard(), self.warnings_, path, full_importance, evaluation, drift
         )
 
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
+    def _html_repr(self) -> str:
+        """For a notebook: scikit-learn's diagram, until there is a result to show."""
+        if not self.__sklearn_is_fitted__():
+            return str(estimator_html_repr(self))
+        from outfold.report.page import filled
+
+        found, combination = self.assessment_, self.predictor_.combination
+        return filled(
+            "model.html",
+            kind=type(self).__name__,
+            target=found.target_name,
+            estimate=found.estimate,
+            verdict=found.verdict,
+            point=found.operating_point,
+            members=combination.members,
+            shares=getattr(combination, "weights_", None),
+            warnings=self.warnings_,
+        )
+
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None) -> Evaluation:
         """Scores on labelled rows.
 
         An automatic stack warns if they were used in training, or have drifted. Its weight and
@@ -249,16 +345,20 @@ class Ensemble(BaseEstimator):
         X : rows with the training columns
         y : one label or value per row
         sample_weight : one weight per row, optional
+        by : column name, or one label per row, optional
+            Score each subgroup too. The model need not know that column. Many numbers or dates are
+            cut into four ranges.
 
         Returns
         -------
         Evaluation
-            With `score` and its interval, the usual `scores`, `rows_seen` and `drift`.
+            With `score` and its interval, the usual `scores`, `rows_seen`, `drift`, a
+            classifier's `decision`, and any `subgroups` as a frame.
         """
         assessment = self._assessment
         metric = assessment.metric or self._saved_metric()
         evaluation = evaluating.evaluate(
-            self.predictor_, X, y, sample_weight, metric, assessment.constant, self.n_jobs
+            self.predictor_, X, y, sample_weight, metric, assessment.constant, self.n_jobs, by
         )
         if metric is None and (used := evaluation.score.metric) != self.estimate_.metric:
             warn(
@@ -333,7 +433,7 @@ class Ensemble(BaseEstimator):
         ids, test_ids : one id per row, optional
             By default a frame's index, or else positions from 0.
         names : candidates, optional
-            By default those with weight.
+            By default those with weight. "stack_chosen" is this whole stack.
         format : "parquet" or "csv"
         """
         stack = self._stack()
@@ -371,10 +471,51 @@ class Classifier(ClassifierMixin, Ensemble):
     @property
     def threshold_(self) -> float:
         """With two classes, `predict` names the second where its probability is above this."""
-        class_factors = self._predictor.decision.class_factors
+        decision = self._predictor.decision
         if len(self.classes_) != 2:
             raise AttributeError("Only a model of two classes has a threshold_.")
-        return 0.5 if class_factors is None else float(class_factors[0] / class_factors.sum())
+        return decision.threshold
+
+    @property
+    def decision_(self) -> OperatingPoint:
+        """The decision rule, and the expected `precision`, `recall`, share `flagged` and `cost`."""
+        return cast(OperatingPoint, self._assessment.operating_point)
+
+    def with_decision(
+        self,
+        threshold: float | None = None,
+        costs: Any = None,
+        precision: float | None = None,
+        recall: float | None = None,
+        *,
+        positive: Any = None,
+    ) -> Self:
+        """A new model that names its classes by another rule. Give one of the first four.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            Name the positive class where its probability is above this. A loaded model takes
+            only this, as the others are chosen on the out-of-fold predictions.
+        costs : matrix, frame or dict of dicts, optional
+            The cost of each outcome, with a row for each true class and a column for each
+            predicted one, in the order of `classes_`. It also serves more than two classes.
+        precision, recall : float, optional
+            The least that is wanted; the other is made as high as it can be. If it cannot be
+            met, the error gives the best that can.
+        positive : class label, optional
+            The class to flag. By default, the second of `classes_`.
+
+        Returns
+        -------
+        A fitted estimator of this class, whose `decision_` has the expected figures.
+        """
+        assessment = self._assessment
+        wanted = {"threshold": threshold, "costs": costs, "precision": precision, "recall": recall}
+        rule = Rule.checked(self.classes_, positive, **wanted)
+        if not isinstance(assessment, SavedAssessment):
+            return self._holding(assessment.stack, self.max_latency_ms, rule)
+        return self._with(*deciding.decided_without_rows(self.predictor_, assessment, rule))
 
     @_combiner_has("predict_proba", built_in=True)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:

@@ -8,6 +8,7 @@ from outfold.execution.local import LocalExecutor
 from outfold.execution.tasks import Executor, Memory, Outcome, Task
 from outfold.extras import require_extra
 from outfold.learners.contract import Dataset, FoldFit, loaded
+from outfold.progress import Bar
 
 
 class MemberError(ValueError):
@@ -19,8 +20,8 @@ class MemberTypeError(MemberError, TypeError):
 
 
 class _Batch:
-    def __init__(self, tasks: list[Task], memory: Memory | None) -> None:
-        self._size, self._memory = len(tasks), memory
+    def __init__(self, tasks: list[Task], memory: Memory | None, bar: Bar) -> None:
+        self._size, self._memory, self._bar = len(tasks), memory, bar
         self._seconds: dict[str, float] = {}
         self._started: set[str] = set()
         self.fits: dict[Task, tuple[FoldFit, float]] = {}
@@ -28,6 +29,7 @@ class _Batch:
             if memory and (known := memory.recall(task)) and isinstance(known.result, FoldFit):
                 self.fits[task] = known.result, known.seconds
         self.waiting = [task for task in tasks if task not in self.fits]
+        bar.total = len(self.waiting)
 
     def next_task(self, has_process: bool) -> Task | None:
         if not (self.waiting and has_process):
@@ -52,6 +54,7 @@ class _Batch:
             ) from result
         self.fits[task] = result, outcome.seconds
         self._seconds[task.candidate] = outcome.seconds
+        self._bar.done += 1
         if self._memory:
             self._memory.keep(outcome)
 
@@ -65,13 +68,15 @@ def run_all(
     n_jobs: int | None,
     client: Any = None,
     memory: Memory | None = None,
+    shows_bar: bool = False,
 ) -> list[tuple[FoldFit, float]]:
     """Each task's fit and seconds, in the order given."""
-    cores, batch = count_cores(n_jobs), _Batch(tasks, memory)
+    cores, batch = count_cores(n_jobs), _Batch(tasks, memory, bar := Bar(None))
     if slots := min(cores, len(batch.waiting)):
         threads = None if n_jobs is None else cores // slots
         executor: Executor = LocalExecutor(slots, threads, processes=slots - 1)
-        (executor if client is None else on_cluster(client, data)).run(data, batch)
+        with bar.shown(shows_bar):
+            (executor if client is None else on_cluster(client, data)).run(data, batch)
     fits = (batch.fits[task] for task in tasks)
     return [(replace(fit, model=loaded(fit.model)), seconds) for fit, seconds in fits]
 

@@ -352,6 +352,7 @@ FAMILIES = (
         "lightgbm",
         Boosting(),
         _LIGHTGBM,
+        description="Small decision trees, each of which corrects those before it (LightGBM)",
         promise=1,
         keeps_of_rows="",
         stored_types=_STORED,

@@ -182,6 +182,7 @@ FAMILIES = (
         "catboost",
         CatBoost(),
         BOOSTING_SPACE | {"randomness": (0.1, 5.0, "log")},
+        description="Small decision trees, each of which corrects those before it (CatBoost)",
         promise=0.4,
         keeps_of_rows="",
         stored_types=_STORED,

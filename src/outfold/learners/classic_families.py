@@ -203,13 +203,24 @@ _CLASSIC_BOOSTING = {
 _family = partial(Family, keeps_of_rows=IN_ESTIMATORS, stored_types=_STORED)
 FAMILIES = (
     _family(
-        "svm", Svm(), _SVM | _PREPROCESSING | {"features": ["all", "selected", "pca"]}, promise=0.6
+        "svm",
+        Svm(),
+        _SVM | _PREPROCESSING | {"features": ["all", "selected", "pca"]},
+        description="A support vector machine",
+        promise=0.6,
     ),
-    _family("knn", Neighbours(), _NEIGHBOURS | _PREPROCESSING, promise=0.15),
+    _family(
+        "knn",
+        Neighbours(),
+        _NEIGHBOURS | _PREPROCESSING,
+        description="The outcomes of the nearest rows",
+        promise=0.15,
+    ),
     _family(
         "naive_bayes",
         NaiveBayes(),
         {"smoothing": (1e-6, 1.0, "log")} | _PREPROCESSING,
+        description="Naive Bayes, which weighs each column on its own",
         promise=0.03,
         is_for_classes=True,
     ),
@@ -217,21 +228,36 @@ FAMILIES = (
         "discriminant",
         Discriminant(),
         _DISCRIMINANT | _PREPROCESSING,
+        description="A normal distribution for each class (discriminant analysis)",
         promise=0.15,
         is_for_classes=True,
     ),
-    _family("decision_tree", Tree(), {"depth": (2, 20)} | LEAF_SPACE | _FOR_TREES, promise=0.03),
+    _family(
+        "decision_tree",
+        Tree(),
+        {"depth": (2, 20)} | LEAF_SPACE | _FOR_TREES,
+        description="One decision tree",
+        promise=0.03,
+    ),
     _family(
         "sklearn_linear",
         ClassicLinear(),
         {"penalty": (1e-3, 1e3, "log")} | _PREPROCESSING,
+        description="A weighted sum of the columns (scikit-learn)",
         promise=0.3,
     ),
     _family(
         "sklearn_forest",
         ClassicForest(),
         FOREST_SPACE | {"best_splits": [False, True]} | _FOR_TREES,
+        description="The mean of many decision trees (scikit-learn)",
         promise=0.4,
     ),
-    _family("sklearn_boosting", ClassicBoosting(), _CLASSIC_BOOSTING | _FOR_TREES, promise=1),
+    _family(
+        "sklearn_boosting",
+        ClassicBoosting(),
+        _CLASSIC_BOOSTING | _FOR_TREES,
+        description="Small decision trees, each of which corrects those before it (scikit-learn)",
+        promise=1,
+    ),
 )

@@ -30,6 +30,7 @@ class Family:
     learner: BuiltIn | CustomLearner  # with its default settings, and its own cost model
     space: Mapping[str, Any]  # of settings to tune, as `Custom` takes it
     _: KW_ONLY
+    description: str = "Your own estimator"  # for a reader of the report
     promise: float  # its claim on tuning time, beside LightGBM's 1
     keeps_of_rows: str  # what its model keeps of single training rows; empty for nothing
     keeps_instead: str = ""  # unless it may keep rows; empty if it cannot do without them

@@ -204,6 +204,15 @@ _family = partial(
     stored_types=_STORED,
 )
 FAMILIES = (
-    _family("extra_trees", Forest(), shortest_budget=0),
-    _family("random_forest", Forest(best_splits=True)),
+    _family(
+        "extra_trees",
+        Forest(),
+        description="The mean of many decision trees with random splits",
+        shortest_budget=0,
+    ),
+    _family(
+        "random_forest",
+        Forest(best_splits=True),
+        description="The mean of many decision trees, each on a resample of the rows",
+    ),
 )

@@ -310,6 +310,7 @@ FAMILIES = (
         "kernel_ridge",
         Kernel(),
         _SPACE,
+        description="A smooth surface through the rows, on which like rows get like answers",
         promise=0.15,
         keeps_of_rows="scaled training rows, as kernel landmarks",
         keeps_instead="made-up points that lie among the rows, as kernel landmarks",

@@ -253,6 +253,7 @@ FAMILIES = (
         "mlp",
         Network(),
         _NETWORK,
+        description="A small neural network",
         promise=1,
         keeps_of_rows="",
         stored_types=_STORED,

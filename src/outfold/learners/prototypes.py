@@ -112,6 +112,7 @@ FAMILIES = (
         "prototypes",
         Prototypes(),
         {},
+        description="The mean outcome of the nearest small groups of rows",
         promise=0,
         keeps_of_rows="means of a few neighbouring training rows, and of their targets",
         keeps_instead="made-up points, each with the mean target of a few rows near it",

@@ -95,6 +95,7 @@ FAMILIES = (
         "quadratic",
         Quadratic(),
         {},
+        description="A normal distribution for each class (quadratic discriminant)",
         promise=0,
         keeps_of_rows="",
         stored_types=_STORED,

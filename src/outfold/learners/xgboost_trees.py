@@ -162,6 +162,7 @@ FAMILIES = (
         "xgboost",
         XGBoost(),
         BOOSTING_SPACE | LEAF_SPACE | {"row_share": (0.5, 1.0)},
+        description="Small decision trees, each of which corrects those before it (XGBoost)",
         promise=0.4,
         keeps_of_rows="",
         stored_types=_STORED,

@@ -85,7 +85,7 @@ def _restored(stored: Stored) -> Model:
         recipe=recipe,
         constant=constant,
     )
-    decision = Decision(stored.classes, stored.class_factors)
+    decision = Decision(stored.classes, stored.class_factors, stored.rule)
     predictor = Predictor(members, stored.combination, decision, correction)
     return Model(stored.kind, settings, predictor, assessment, list(given.warnings))
 

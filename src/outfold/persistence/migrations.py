@@ -1,9 +1,13 @@
 """From the model files of earlier format versions to today's types."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+
+from outfold.ensemble.deciding import described
+from outfold.ensemble.predictor import Decision, has_probabilities
 
 # By format version and tag: the fields that it added, with the values that earlier files imply.
 _ADDED: dict[int, dict[str, dict[str, Any]]] = {
@@ -16,6 +20,15 @@ _ADDED: dict[int, dict[str, dict[str, Any]]] = {
         "Fingerprints": {"n_slots": None},
         "Estimate": {"scope": ""},
         "TargetEncoding": {"fineness": 0},
+        "Stored": {"rule": None},
+        "Findings": {"reference": None},
+        "Contents": {
+            "decision": None,
+            "is_scored_on_labels": False,
+            "split": "",
+            "constraints": [],
+            "members": [],
+        },
         "Link": {"shift": 0.05},
         "Format": {"had_unreadable": True, "plain_only": True},
     },
@@ -30,4 +43,13 @@ def migrated(version: int, tag: str, fields: dict[str, Any]) -> dict[str, Any]:
     if version < 2 and tag == "Stored" and hasattr(fields["members"], "schema"):
         schema = fields["members"].schema
         schema.reading = fields["reading"] or schema.reading
+    if version < 2 and tag == "Stored" and fields["classes"] is not None:
+        findings, decision = fields["findings"], Decision(fields["classes"], fields["tilt"])
+        on_labels = fields["tilt"] is not None or findings.estimate.metric == "accuracy"
+        point = described(
+            decision, has_probabilities(fields["combination"], decision), findings.estimate.metric
+        )
+        findings.contents = replace(
+            findings.contents, decision=point, is_scored_on_labels=on_labels
+        )
     return fields

@@ -56,6 +56,7 @@ def without_rows(model: Model, full_importance: bool = False) -> Model:
         *found.timings,
         found.recipe,
         constant if isinstance(members, SearchMembers) else None,
+        found.reference,
         metric=found.metric,
     )
     return replace(
@@ -81,6 +82,7 @@ def write_model(path: Path, model: Model, full_importance: bool = False) -> None
         assessment.conformal,
         contents,
         assessment.held_data,
+        assessment.reference,
     )
     stored = Stored(
         model.kind,
@@ -93,6 +95,7 @@ def write_model(path: Path, model: Model, full_importance: bool = False) -> None
         _stored_members(model),
         combination,
         predictor.decision.class_factors,
+        predictor.decision.rule,
         predictor.members.reading,
         findings,
         *assessment.checks,

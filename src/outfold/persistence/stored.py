@@ -8,6 +8,8 @@ from outfold.assessment.conformal import Conformal
 from outfold.assessment.diversity import Decomposition, Diversity, Variance
 from outfold.assessment.estimate import Estimate
 from outfold.assessment.explanation import Dependence, Explanation
+from outfold.assessment.operating_point import Interval, OperatingPoint
+from outfold.assessment.reference import Histograms, Reference
 from outfold.assessment.verdict import Gain, Verdict
 from outfold.columns.copies import Fingerprints
 from outfold.columns.dense import DenseInputs
@@ -25,6 +27,7 @@ from outfold.columns.text import Terms
 from outfold.columns.views import View
 from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import Pool
+from outfold.combiners.rules import Rule
 from outfold.ensemble.candidates import Board
 from outfold.files.archive import ArchiveFormat
 from outfold.files.plain import StoredType
@@ -53,6 +56,7 @@ class Findings:
     conformal: Conformal
     contents: Contents
     held_data: list[str]
+    reference: Reference | None
 
 
 @dataclass
@@ -93,6 +97,7 @@ class Stored:
     members: FoundMembers | GivenMembers
     combination: Pool | MetaModel
     class_factors: Array | None
+    rule: Rule | None
     reading: Reading | None
     findings: Findings
     check_rows: CheckRows | None
@@ -104,7 +109,7 @@ STORED_TYPES = (
     StoredType(
         "Stored",
         Stored,
-        "kind settings classes members combination tilt=class_factors reading findings "
+        "kind settings classes members combination tilt=class_factors rule reading findings "
         "check_rows answers",
     ),
     StoredType(
@@ -117,7 +122,16 @@ STORED_TYPES = (
         GivenMembers,
         "layers combiner originals feature_names is_whole warnings latency_ms frontier",
     ),
-    StoredType("Findings", Findings, "estimate verdict board conformal contents held_data"),
+    StoredType(
+        "Findings", Findings, "estimate verdict board conformal contents held_data reference"
+    ),
+    StoredType("Reference", Reference, "columns typical predictions originals"),
+    StoredType("Histograms", Histograms, "edges counts"),
+    StoredType("Rule", Rule, "threshold costs precision recall positive"),
+    StoredType(
+        "OperatingPoint", OperatingPoint, "reason positive threshold precision recall flagged cost"
+    ),
+    StoredType("Interval", Interval, "value low high"),
     StoredType("Bag", Bag, "models shares"),
     StoredType("Pool", Pool, "weights_ scale intercept_ floor_ is_never_negative"),
     StoredType("MetaModel", MetaModel, "model members classes"),
@@ -162,7 +176,7 @@ STORED_TYPES = (
         "Contents",
         Contents,
         "kind target n_rows n_scored classes layers weights combiner columns curves timeline "
-        "diversity explanation",
+        "diversity explanation decision is_scored_on_labels split constraints members",
     ),
     StoredType("Timeline", Timeline, "metric singles stacks"),
     StoredType(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from outfold.arrays import Array
 from outfold.assessment.diversity import Diversity
 from outfold.assessment.explanation import Explanation
+from outfold.assessment.operating_point import OperatingPoint
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,8 @@ class Contents:
     timeline: Timeline | None
     diversity: Diversity | None
     explanation: Explanation | None
+    decision: OperatingPoint | None
+    is_scored_on_labels: bool
+    split: str
+    constraints: list[str]
+    members: list[list[str]]  # name, what it is, and its settings

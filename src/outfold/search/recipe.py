@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from outfold.combiners.pool import Pool
+from outfold.combiners.rules import Rule
 from outfold.extras import require_extra
 from outfold.figures import near_match
 from outfold.learners.builtin import BuiltIn
@@ -90,6 +91,7 @@ class Recipe:
     has_correction: bool
     members: list[dict[str, Any]]
     has_scorer: bool
+    decision: dict[str, Any] | None  # the arguments of `with_decision`
 
     @classmethod
     def read(cls, source: Mapping[str, Any] | str | PathLike[str]) -> Self:
@@ -126,6 +128,8 @@ class Recipe:
             raise ValueError("each member needs 1 or more models")
         if content["combiner"] not in ("blend", "average", "vote"):
             raise ValueError("its combiner must be 'blend', 'average' or 'vote'")
+        if not set(content.get("decision") or ()) <= {each.name for each in fields(Rule)}:
+            raise ValueError("its decision has a key that `with_decision` does not take")
         carried = {key: content.get(key) for key in CARRIED}
         has_correction = bool(content.get("correction"))
         return cls(
@@ -136,6 +140,7 @@ class Recipe:
             has_correction,
             members,
             bool(content.get("has_scorer")),
+            dict(content["decision"]) if content.get("decision") else None,
         )
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from outfold.combiners.combiner import Combiner
+from outfold.figures import plain_number
 from outfold.learners.builtin import BuiltIn
 from outfold.learners.custom import CustomLearner
 from outfold.learners.family import Family
@@ -26,7 +27,7 @@ class Progress:
     reason: str
 
     def __str__(self) -> str:
-        result = f"{self.metric} {self.score:.5g}"
+        result = f"{self.metric} {plain_number(self.score)}"
         if self.state != State.FINISHED:
             result = f"{self.state}: {self.reason}"
         return f"{self.seconds:6.1f} s  {self.candidate:<24} {result}"

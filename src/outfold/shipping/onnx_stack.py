@@ -114,5 +114,6 @@ def labels_of(classes: Array) -> Array:
 def _decided(decision: Decision, outputs: Value) -> Value:
     if decision.classes is None:
         return outputs
-    scores = outputs if decision.class_factors is None else outputs * decision.class_factors
-    return scores.argmax().looked_up(labels_of(decision.classes))
+    if (factors := decision.class_factors) is not None:
+        outputs = outputs * factors if factors.ndim == 1 else outputs @ factors
+    return outputs.argmax().looked_up(labels_of(decision.classes))

@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -24,6 +23,7 @@ from outfold.columns.table import Table
 from outfold.combiners.combiner import Combiner
 from outfold.combiners.fixed import Average, Vote
 from outfold.combiners.for_metric import ForMetric
+from outfold.combiners.rules import Rule
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.candidates import (
     CandidateRecord,
@@ -32,6 +32,7 @@ from outfold.ensemble.candidates import (
     Origin,
     name_of,
     rows_to_probe,
+    rows_to_sample,
 )
 from outfold.ensemble.choice import CombinerChoice
 from outfold.ensemble.predictor import Predictor
@@ -40,15 +41,17 @@ from outfold.estimators.automatic import planning
 from outfold.estimators.automatic.finishing import stack_of
 from outfold.estimators.automatic.problem import Problem
 from outfold.estimators.automatic.roles import read_monotone
+from outfold.estimators.automatic.watching import Watcher
 from outfold.estimators.base import Classifier, Ensemble, Regressor
 from outfold.estimators.parameters import limit, open_store, seed_of
 from outfold.execution.cores import count_cores
+from outfold.figures import plain_number
 from outfold.files.atomic import replacing
 from outfold.keeping import Keep
 from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
 from outfold.learners.family import Family, Needs
-from outfold.metrics.lookup import find_metric
+from outfold.metrics.lookup import find_metric, smooth_metric
 from outfold.oof import Bag, OutOfFold
 from outfold.search.recipe import CARRIED, Recipe, as_plain, describe_member
 from outfold.search.request import Plan, Progress, Request
@@ -107,7 +110,7 @@ _PARAMETERS = """
         Cores to use; -1 means all.
     random_state : int or None
     verbose : int
-        Print a line per candidate to standard error.
+        1 prints a line per candidate to standard error, and -1 hides the progress bar.
 
     Attributes
     ----------
@@ -230,6 +233,10 @@ class _AutoStack(Ensemble):
             planning.own_families(self.extra_candidates, target, seed),
         )
 
+        rule = None
+        if recipe is not None and recipe.decision and target.classes is not None:
+            rule = Rule.checked(target.classes, **recipe.decision)
+
         self._warn(*problem.parse(carried["column_kinds"], carried["monotone"], Reading.of(X)))
         embed = carried["text_encoder"] and partial(self._embed, carried["text_encoder"], budget)
         schema, table = problem.encode(_CHARACTERS_PER_SECOND * budget, _any_raw(own), keep, embed)
@@ -253,15 +260,18 @@ class _AutoStack(Ensemble):
             keep is Keep.ROWS,
         )
         fingerprints = Fingerprints.of(table, keep)
-        request = self._request(started, budget, plan, choice, target, on_progress)
-        found = run_search(request, data, splits, open_store(self.store), self.client)
+        watcher = Watcher(on_progress, self.verbose, smooth_metric(metric, target), self.max_models)
+        request = self._request(started, budget, plan, choice, target, watcher)
+        with watcher.watching(budget - (time.perf_counter() - started)):
+            found = run_search(request, data, splits, open_store(self.store), self.client)
 
         sample = table.take(sample_rows(len(table), _ROWS_TO_TIME))
         members = SearchMembers(
             schema, found.bags, fingerprints, as_plain(carried), sample, keep is Keep.ROWS
         )
         candidates = self._candidates(found, problem, members, own, name_of(y))
-        self._finish_fit(stack_of(candidates, choice, found, recipe, data, budget))
+        candidates.sample = table.take(rows_to_sample(splits[-1].train, table.n_columns))
+        self._finish_fit(stack_of(candidates, choice, found, recipe, data, budget), rule)
         self._warn_of_surprises(candidates, own)
         return self
 
@@ -362,7 +372,7 @@ class _AutoStack(Ensemble):
             keeps_everyone=self.final_estimator is not None,
             count_slots=lambda: cores,
             seed=choice.seed,
-            on_progress=on_progress or (_print_progress if self.verbose else None),
+            on_progress=on_progress,
         )
 
     def _candidates(
@@ -395,7 +405,7 @@ class _AutoStack(Ensemble):
             found.folds,
             {name: Bag([fit.model]) for name, fit in found.fits_on_it.items()},
             (problem.held_out_rows(probed), probed),
-            found.steering,
+            steering=found.steering,
             will_improve=not problem.has_validation,
             scope=problem.scope,
             n_jobs=self.n_jobs,
@@ -414,7 +424,7 @@ class _AutoStack(Ensemble):
         if not self.estimate_.beats_baseline:
             self._warn(
                 f"Nothing clearly beat the constant baseline: {self.estimate_}, against "
-                f"{self.estimate_.baseline:.5g} for always guessing the same."
+                f"{plain_number(self.estimate_.baseline)} for always guessing the same."
             )
 
     @property
@@ -482,7 +492,3 @@ def _any_raw(own: dict[str, Family]) -> bool:
     return any(
         isinstance(each.learner, CustomLearner) and each.learner.is_raw for each in own.values()
     )
-
-
-def _print_progress(progress: Progress) -> None:
-    print(progress, file=sys.stderr)

@@ -60,7 +60,7 @@ _PARAMETERS = """
     random_state : int, optional
         Seeds the split, and members that have no seed of their own.
     verbose : int
-        Print each member's fitting time to standard error.
+        1 prints each member's fitting time to standard error, and -1 hides the progress bar.
 
     Attributes
     ----------

@@ -23,6 +23,7 @@ from outfold.ensemble.candidates import (
     Origin,
     name_of,
     rows_to_probe,
+    rows_to_sample,
 )
 from outfold.ensemble.choice import FINAL, CombinerChoice
 from outfold.ensemble.combining import Combining, Stack, combine
@@ -96,6 +97,7 @@ class FoldLoop:
         self.records: list[CandidateRecord] = []
         self._fold_models: dict[str, Bag] = {}
         self._held_out: tuple[Any, Array] | None = None
+        self._sample = None
 
     def _make_learners(
         self, target: Target, reserves: members.Layer, fit_params: dict[str, Any]
@@ -136,7 +138,7 @@ class FoldLoop:
             Task(name, n, learner, fold) for name, learner in learners.items() for n, fold in plan
         ]
         cache = None if (store := open_store(model.store)) is None else FitCache(store, data, folds)
-        results = iter(run_all(tasks, data, model.n_jobs, model.client, cache))
+        results = iter(run_all(tasks, data, model.n_jobs, model.client, cache, model.verbose >= 0))
         self._folds = folds
         bags, predictions = {}, {}
         probed = len(folds) - 1 if folds[0].ordered else 0
@@ -154,7 +156,7 @@ class FoldLoop:
                 CandidateRecord(name, np.nan, len(fits), sum(seconds), layer=layer, ended=ended)
             )
             self._fold_models[name] = Bag([fits[probed - len(folds)].model])
-            if model.verbose:
+            if model.verbose > 0:
                 print(f"{name}: {len(fits)} fits in {sum(seconds):.2f} s", file=sys.stderr)
         methods = {name: learner.method for name, learner in learners.items()}
         self.layers.append(bags)
@@ -167,7 +169,9 @@ class FoldLoop:
     def _keep_held_out(self, fold: Fold) -> None:
         X, target = self.data.features, self.data.target
         if self._has_rows():
-            rows = rows_to_probe(fold, target, 1 if sparse.issparse(X) else max(X.shape[1], 1))
+            width = 1 if sparse.issparse(X) else max(X.shape[1], 1)
+            self._sample = _safe_indexing(X, rows_to_sample(np.flatnonzero(target.present), width))
+            rows = rows_to_probe(fold, target, width)
             self._held_out = (_safe_indexing(X, rows), rows) if len(rows) else None
 
     def finish(self, holdout: Array | None = None) -> Stack:
@@ -196,6 +200,7 @@ class FoldLoop:
             self._folds,
             self._fold_models,
             self._held_out,
+            self._sample,
             will_improve=holdout is None,
             row_order=holdout,
         )

@@ -1,0 +1,1 @@
+"""Each row's prediction as a sum of its columns' contributions."""
