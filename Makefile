@@ -2,7 +2,7 @@
 PYTHON ?= $(or $(shell command -v python$(shell cat .python-version)),python3)
 BIN := .venv/bin
 
-.PHONY: demo test test-released lint
+.PHONY: demo test test-released lint docs
 
 demo: .venv/installed
 	$(BIN)/outfold demo
@@ -20,6 +20,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -46,7 +46,13 @@ def watch(process: psutil.Popen, limit: float) -> float:
 
 def markdown(table: pd.DataFrame) -> str:
     def cell(value: object) -> str:
-        return "" if pd.isna(value) else f"{value:.5g}" if isinstance(value, float) else str(value)
+        return (
+            ""
+            if pd.isna(value) is True
+            else f"{value:.5g}"
+            if isinstance(value, float)
+            else str(value)
+        )
 
     rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
     return "\n".join("| " + " | ".join(map(cell, row)) + " |" for row in rows)

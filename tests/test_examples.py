@@ -43,8 +43,8 @@ def test_the_docs_code_runs_and_their_links_lead_somewhere(page, tmp_path, monke
 
 
 def test_the_guide_is_what_its_script_gives_and_its_claims_hold():
-    script = runpy.run_path(str(ROOT / "docs/scripts/build_guide.py"))
-    page, found = script["build"]()
+    script = runpy.run_path(str(ROOT / "docs/scripts/build_pages.py"))
+    page, found = script["build"]("guide")
     assert script["notebook"]() == (ROOT / "docs/guide.ipynb").read_text(encoding="utf-8")
 
     def words(text):
@@ -55,6 +55,9 @@ def test_the_guide_is_what_its_script_gives_and_its_claims_hold():
     assert found["simulated"] == pytest.approx(found["by_formula"], rel=0.03)
     (copy, copies), (unlike_member, unlike) = found["errors"].values()
     assert unlike / unlike_member < 0.85 * copies / copy < 0.85
+    accuracy, by_method = found["table"]["accuracy"], found["losses"].mean()
+    assert min(accuracy["stack"], accuracy["blend"]) > accuracy["majority vote"]
+    assert by_method["stack"] < 0.9 * by_method["blend"] and found["gated"].gate_.replaced
     assert found["leaky_rmse"] > 1.05 * found["honest_rmse"]
     assert found["own_loss"] < 0.6 * found["true_loss"]
     assert found["blend"].estimate_.value == pytest.approx(found["true_loss"], rel=0.3)

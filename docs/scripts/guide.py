@@ -2,10 +2,11 @@
 # # A guide to stacking
 #
 # This is for a reader who knows how to fit and test one model. Every number on the page comes from
-# [one script](scripts/guide.py), which editors that know `# %%` cells open as a notebook.
+# [one script](scripts/guide.py), which is also [a notebook](guide.ipynb).
 
 # %%
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_diabetes, load_digits, make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier
@@ -16,6 +17,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 import outfold
 
@@ -62,7 +65,20 @@ for rho in (0.0, 0.5, 0.9):
 # poor member as much as a good one; a learnt combiner can give it no weight. The price is that the
 # combiner needs predictions for rows that the members have not seen.
 #
-# A blend gets them from one hold-out, and a stack from K folds. With M members and n rows:
+# A blend gets them from one hold-out, and a stack from K folds. Each line here is one fit of a
+# member, which learns from the rows marked `·` and predicts those marked `█`:
+#
+# ```text
+# Blend                           Stack
+# fit 1     ················████  fit 1     ████················
+#                                 fit 2     ····████············
+#                                 fit 3     ········████········
+#                                 fit 4     ············████····
+#                                 fit 5     ················████
+# combiner                  ████  combiner  ████████████████████
+# ```
+#
+# With M members and n rows:
 #
 # | | Member fits | Rows that train the members | Rows that train the combiner |
 # |---|---|---|---|
@@ -74,7 +90,31 @@ for rho in (0.0, 0.5, 0.9):
 
 # %%
 X, y = load_digits(return_X_y=True)
-X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
+X_train, X_test, y_train, y_test = train_test_split(
+    X, y, test_size=0.2, random_state=42, stratify=y
+)
+three = [
+    ("logistic", make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))),
+    ("forest", RandomForestClassifier(100, random_state=42)),
+    ("neighbours", make_pipeline(StandardScaler(), KNeighborsClassifier(3))),
+]
+meta = LogisticRegression(C=0.1, max_iter=3000)
+table = outfold.compare(
+    three, X_train, y_train, X_test, y_test, final_estimator=meta, random_state=42
+)
+print(table[["accuracy", "fits"]].round(3))
+
+# %% [markdown]
+# Both learnt combiners beat the vote here. But one test set of 360 rows cannot rank scores that
+# differ by a few rows. `verdict_` compares a stack with its best member on the same rows, and says
+# whether the gap is more than noise.
+#
+# ## When stacking clearly beats blending
+#
+# With only 150 training rows, a blend's combiner learns ten classes from 30 of them, and a stack's
+# from all 150. This is the mean log loss over three draws of those rows:
+
+# %%
 unlike = [
     ("trees", ExtraTreesClassifier(20)),
     ("neighbours", KNeighborsClassifier()),
@@ -82,19 +122,40 @@ unlike = [
     ("discriminant", LinearDiscriminantAnalysis()),
     ("bayes", GaussianNB(var_smoothing=0.05)),
 ]
-table = outfold.compare(unlike, X_train, y_train, X_test, y_test, random_state=0)
-print(table[["accuracy", "fits"]].round(3))
+draws = []
+for seed in range(3):
+    few, rest, y_few, y_rest = train_test_split(X, y, train_size=150, random_state=seed, stratify=y)
+    options = {"final_estimator": LogisticRegression(), "metric": "log_loss", "random_state": seed}
+    draws.append(outfold.compare(unlike, few, y_few, rest, y_rest, **options)["log_loss"])
+losses = pd.DataFrame(draws)[["blend", "stack"]]
+print(losses.mean().round(2).to_string())
 
 # %% [markdown]
-# One test set of 899 rows cannot rank scores that differ by under a point. `verdict_` compares the
-# stack with its best member on the same rows, and says whether the gap is more than noise.
+# ## A layered, gated blend
 #
+# A blend has two layers: the members, and above them the combiner, which can be any model. A gate
+# lets a member in only if it reaches a score on rows that are set aside for that, and calls up a
+# reserve for one that fails. One split cannot tell ten digits apart, so here the stump gives way to
+# the SVM.
+
+# %%
+first = [three[0], ("stump", DecisionTreeClassifier(max_depth=1))]
+gate = outfold.Gate(min_score=0.9, reserves=[("svm", SVC())])
+gated = outfold.BlendClassifier(
+    first, RandomForestClassifier(), holdout=0.5, gate=gate, stack_method="predict", random_state=0
+)
+print(
+    gated.fit(X_train, y_train).gate_, f"Test accuracy: {gated.score(X_test, y_test):.3f}", sep="\n"
+)
+
+# %% [markdown]
 # ## Five copies against five unlike models
 #
 # Five forests with different seeds make nearly the same errors, so fewer of them cancel in a stack.
 # The five models above are about as good on average, but their errors differ, and more cancel.
 
 # %%
+X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
 copies = [(f"forest {seed}", RandomForestClassifier(30, random_state=seed)) for seed in range(5)]
 errors = {}
 for name, members in {"copies": copies, "unlike": unlike}.items():

@@ -131,8 +131,11 @@ class Graph:
         return Value(self, f"outfold/{next(self._numbers)}", np.dtype(dtype))
 
     def input(self, name: str, dtype: Any) -> Value:
-        self.inputs.append(Value(self, name, np.dtype(dtype)))
-        return self.inputs[-1]
+        """The stacks of several targets ask for the same ones."""
+        if (key := ("input", name)) not in self._known:
+            self._known[key] = Value(self, name, np.dtype(dtype))
+            self.inputs.append(self._known[key])
+        return self._known[key]
 
     def constant(self, values: Any, dtype: Any = None) -> Value:
         array = np.asarray(values, dtype)

@@ -27,12 +27,15 @@ REPEATED_ROWS = {
     f"check_sample_weight_equivalence_on_{kind}_data": "repeating a row changes the folds"
     for kind in ("dense", "sparse")
 }
+CLASSES_BY_LABEL = {
+    "check_classifier_multioutput": "classes_ is a list by label, as in scikit-learn's own stacks"
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore:Nothing clearly beat")
 
 
 @estimator_checks.parametrize_with_checks(
-    ESTIMATORS, expected_failed_checks=lambda _: REPEATED_ROWS
+    ESTIMATORS, expected_failed_checks=lambda _: REPEATED_ROWS | CLASSES_BY_LABEL
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -59,7 +62,7 @@ def test_checks_that_the_stacks_non_deterministic_tag_would_leave_out(stack, che
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_pipeline_clone_search_and_pickle(estimator):
-    X, y = classes() if is_classifier(estimator) else values()
+    X, y = classes(400) if is_classifier(estimator) else values()
     pipeline = make_pipeline(StandardScaler(), clone(estimator))
     name = pipeline.steps[-1][0]
     grid = {f"{name}__tree__max_depth": [1, 4]}

@@ -7,6 +7,7 @@ import zipfile
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
@@ -40,12 +41,13 @@ def test_a_model_file_gives_its_recorded_predictions(path):
     rows = read_table(path.parent / "rows.csv", like=model)[model.feature_names_in_]
 
     for method, recorded in expected_in(path.parent)[path.stem].items():
-        given = getattr(model, method)(rows).tolist()
+        given = np.asarray(getattr(model, method)(rows)).tolist()
         if isinstance(recorded[0], str | bool):
             assert given == recorded
         else:
             assert_allclose(given, recorded, rtol=1e-6)
-    assert model.estimate_.metric in model.report().html
+    estimates = model.estimate_.values() if isinstance(model.estimate_, dict) else [model.estimate_]
+    assert all(each.metric in model.report().html for each in estimates)
 
 
 def test_the_stored_types_are_those_of_the_current_format_version():

@@ -100,7 +100,7 @@ def fit(
     keep_case: given.KeepCase = False,
     as_json: given.Json = False,
 ) -> None:
-    """Search for a stack that predicts one column, and save it."""
+    """Search for a stack that predicts a column, or several, and save it."""
     from outfold.cli import settings as read
     from outfold.cli.fitting import Export, FitJob, fit_file
 
@@ -141,7 +141,7 @@ def fit(
     rule = read.decision(threshold, costs, precision, recall, positive)
     name = (
         "model"
-        if str(file) == "-"
+        if str(file) == "-" or not file.name.strip(".") or set("*?[") & set(file.name)
         else Path(file.name.removesuffix(".gz").removesuffix(".zip")).stem
     )
     out = out or Path(f"{name}.outfold")
@@ -176,10 +176,10 @@ app.command(epilog="Example: outfold report bank.outfold --test test.csv --by jo
 @app.command(epilog="Example: outfold show bank.outfold")
 def show(model: given.Model, trust: given.Trust = None, as_json: given.Json = False) -> None:
     """Describe a model: its columns, members and expected score."""
-    from outfold.cli.showing import show_model
-    from outfold.persistence.loading import read_model
+    from outfold.cli.showing import show_models
+    from outfold.persistence.loading import read_models
 
-    show_model(read_model(model, trust or [], None), as_json)
+    show_models(read_models(model, trust or [], None), as_json)
 
 
 @app.command(epilog="Example: outfold recipe bank.outfold --out recipe.json")

@@ -1,5 +1,6 @@
 """`outfold evaluate` and `outfold drift`: how a model fares on a later file."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -8,12 +9,13 @@ from typing import Any
 import pandas as pd
 
 from outfold.assessment.evaluation import Evaluation
-from outfold.cli.display import print_json, print_table
-from outfold.cli.inputs import read_with_truth
+from outfold.cli.display import by_target, print_json, print_table, under_headings
+from outfold.cli.inputs import read_with_truth, stacks_of
 from outfold.columns.formats import Options
 from outfold.estimators.base import Ensemble
 from outfold.figures import inert
 from outfold.files.frames import find_name
+from outfold.report.page import Report, joined
 
 
 def read_labelled(
@@ -41,16 +43,43 @@ def evaluation_as_plain(evaluation: Evaluation) -> dict[str, Any]:
     return asdict(replace(evaluation, subgroups=None)) | {"subgroups": records}
 
 
-def print_evaluation(model: Ensemble, evaluation: Evaluation, as_json: bool) -> None:
+def _labelled(
+    model: Ensemble, file: Path, target: str | None, by: str | None, options: Options
+) -> Iterator[tuple[Any, ...]]:
+    """Each target's name and stack, and the rows that have it."""
+    stacks = stacks_of(model)
+    if len(stacks) > 1 and target is not None:
+        name = find_name(target, list(stacks), where="The model, among its targets,")
+        stacks = {name: stacks[name]}
+    if len(stacks) > 1 and str(file) == "-":
+        raise ValueError("Several targets are scored from a file. Or name one with --target.")
+    for name, stack in stacks.items():
+        yield name, stack, *read_labelled(stack, file, target, by, options)
+
+
+def report_on_file(
+    model: Ensemble, file: Path, target: str | None, by: str | None, options: Options
+) -> Report:
+    parts = _labelled(model, file, target, by, options)
+    reports = {name: stack.report(test=(X, y), by=groups) for name, stack, X, y, groups in parts}
+    return joined(reports, None) if len(reports) > 1 else next(iter(reports.values()))
+
+
+def evaluate_file(
+    model: Ensemble, file: Path, target: str | None, by: str | None, options: Options, as_json: bool
+) -> None:
+    parts = _labelled(model, file, target, by, options)
+    found = {name: (stack, stack.evaluate(X, y, by=groups)) for name, stack, X, y, groups in parts}
     if as_json:
-        print_json(evaluation_as_plain(evaluation))
+        print_json(
+            by_target({name: evaluation_as_plain(each) for name, (_, each) in found.items()})
+        )
         return
-    print(
-        *map(inert, [*evaluation.sentences, f"Expected from training: {model.estimate_}."]),
-        sep="\n",
-    )
-    if evaluation.subgroups is not None:
-        print_table(evaluation.subgroups_in_words.reset_index(allow_duplicates=True), {})
+    for stack, evaluation in under_headings(found):
+        lines = [*evaluation.sentences, f"Expected from training: {stack.estimate_}."]
+        print(*map(inert, lines), sep="\n")
+        if evaluation.subgroups is not None:
+            print_table(evaluation.subgroups_in_words.reset_index(allow_duplicates=True), {})
 
 
 def print_drift(found: pd.DataFrame, as_json: bool) -> bool:

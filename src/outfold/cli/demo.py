@@ -23,7 +23,7 @@ def run_demo(seconds: float) -> None:
         train.to_csv("train.csv", index=False)
         test.drop(columns="diagnosis").to_csv("test.csv", index=False)
         say(f"$ outfold fit train.csv --target diagnosis --time {seconds:g} --out {model}")
-        fit_file(FitJob(Path("train.csv"), "diagnosis", model, {"time_budget": seconds}))
+        fit_file(FitJob(Path("train.csv"), ["diagnosis"], model, {"time_budget": seconds}))
         say(f"\n$ outfold predict {model} test.csv --out {answers}")
         predict_file(PredictJob(model, Path("test.csv"), answers))
         predictions = pd.read_csv(answers)

@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -57,6 +57,19 @@ def print_leaderboard(board: pd.DataFrame) -> None:
         print(inert(f"{name} {row['state']}: {row['reason']}"))
     if is_dropped.any():
         print(f"{is_dropped.sum()} more trials were dropped, as others of their family did better.")
+
+
+def under_headings[T](found: Mapping[str, T]) -> Iterator[T]:
+    """Each target's part, after its name if there are several."""
+    for name, each in found.items():
+        if len(found) > 1:
+            print(f"\n== {inert(name)} ==")
+        yield each
+
+
+def by_target(found: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """For JSON: a lone target's facts as they are."""
+    return {"targets": dict(found)} if len(found) > 1 else next(iter(found.values()))
 
 
 def print_json(result: Any) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from outfold.assessment.evaluation import Evaluation
 from outfold.cli.checking import evaluation_as_plain
-from outfold.cli.display import print_json
-from outfold.cli.inputs import noting, read_with_truth, task_name
+from outfold.cli.display import by_target, print_json, under_headings
+from outfold.cli.inputs import noting, read_with_truth, stacks_of, task_name
+from outfold.cli.large_tables import open_if_large
 from outfold.cli.paths import check_folder, check_output
 from outfold.cli.showing import describe, print_summary
 from outfold.cli.terminal import say
@@ -31,7 +33,7 @@ from outfold.files.labels import as_labels, is_classification
 from outfold.files.like_training import Expected, read_whole
 from outfold.files.names import match_names
 from outfold.files.reading import read_first
-from outfold.search.recipe import Recipe
+from outfold.search.recipe import task_of_recipe
 
 _MOST_NAMED = 12
 
@@ -47,7 +49,7 @@ class Export:
 @dataclass
 class FitJob:
     file: Path
-    target: str
+    targets: list[str]
     out: Path
     settings: dict[str, Any]
     task: str | None = None
@@ -70,35 +72,53 @@ def fit_file(job: FitJob) -> None:
         for path in (*inputs, job.out):
             if may_replace(job.export.folder, job.export.format, path):
                 raise ValueError(f"--export could overwrite {path}. Choose another folder.")
-    recipe = None if recipe_path is None else Recipe.read(recipe_path)
-    X, y, classify, reading = _read_training(job, recipe)
-    settings = _with_column_names(job.settings, job.options, reading)
-    classes = y.unique().tolist() if classify else None
+    task = job.task or (None if recipe_path is None else task_of_recipe(recipe_path))
+    large = open_if_large(job.file, job.targets, task, job.settings.get("client") is not None)
+    if large is None:
+        X, y, classify, reading = _read_training(job, task)
+    elif job.export or job.options.missing:
+        raise ValueError(
+            f"{job.file} is fitted in parts, which takes neither --export nor --missing."
+        )
+    else:
+        X, y, classify, reading = large.head, large.labels, large.classify, Reading({}, large.names)
+    n_rows = len(X) if large is None else large.n_rows
+    columns = dict(pd.DataFrame(y).items())
+    settings = _with_column_names(job.settings, job.options, reading, columns)
+    classes = {
+        name: each.dropna().unique().tolist() if classify else None
+        for name, each in columns.items()
+    }
     if job.decision and not classify:
         raise ValueError("A decision rule is for classes, and this target is a value. See `task`.")
-    if job.decision:
-        Rule.checked(np.unique(y), **job.decision)
+    for each in classes.values() if job.decision else ():
+        Rule.checked(np.unique(each or []), **job.decision)
     validation = test = None
     to_export: dict[str, Any] = {}
     if job.validation or job.test or job.export:  # now, so that a fault does not waste the search
-        for_validation, for_test = _expected_from(X, classes, reading, settings)
-        validation = job.validation and _read_other(
-            job, job.validation, for_validation, str(y.name)
+        for_validation, for_test = _expected_from(
+            X, next(iter(classes.values())), reading, settings
         )
-        test = job.test and _read_other(job, job.test, for_test, str(y.name))
+        validation = job.validation and _read_other(
+            job, job.validation, for_validation, y, classify
+        )
+        test = job.test and _read_other(job, job.test, for_test, y, classify)
         if job.export is not None:
             to_export = _rows_to_export(
                 job, job.export, validation[0] if validation else X, for_test
             )
-    task = task_name(classes)
-    say(f"Fitting {len(X):,} rows and {X.shape[1]:,} columns to predict {y.name!r} ({task}).")
+    predicted = ", ".join(f"{name!r} ({task_name(each)})" for name, each in classes.items())
+    say(f"Fitting {n_rows:,} rows and {X.shape[1]:,} columns to predict {predicted}.")
 
     model = (AutoStackClassifier if classify else AutoStackRegressor)(**settings)
     start = time.perf_counter()
     say_once = cache(partial(_say_inferred, model))
-    model.set_params(verbose=1).fit(X, y, validation=validation, on_progress=lambda _: say_once())
+    rows = (X, y) if large is None else (large.X, large.y)
+    model.set_params(verbose=1).fit(*rows, validation=validation, on_progress=lambda _: say_once())
     model.set_params(verbose=0)
     seconds = time.perf_counter() - start
+    if large is not None:
+        say(f"Used {model.rows_used_:,} of the {n_rows:,} rows.")
     model.save(job.out)  # first, so that a misspelt row does not lose the search
     if job.extract is not None:
         model = model.extract(job.extract)
@@ -113,36 +133,51 @@ def fit_file(job: FitJob) -> None:
         paths = model.export(job.export.folder, format=job.export.format, **to_export)
         say(f"Wrote {len(paths)} files of folds and predictions to {job.export.folder}.")
 
-    evaluation = model.evaluate(*test) if test else None
+    stacks, scored = stacks_of(model), model.evaluate(*test) if test else None
+    tested: Any = scored if isinstance(scored, dict) else dict.fromkeys(stacks, scored)
     if job.as_json:
-        extra = {"rows": len(X), "seconds": seconds, "model": str(job.out)}
-        shown = Model(
-            type(model).__name__, {}, model.predictor_, model.assessment_, model.warnings_
-        )
-        print_json(
-            describe(shown)
-            | extra
-            | ({"test": evaluation_as_plain(evaluation)} if evaluation else {})
-        )
+        facts = {name: _facts(each, tested[name]) for name, each in stacks.items()}
+        print_json(by_target(facts) | {"seconds": seconds, "model": str(job.out)})
         return
-    print_summary(model.assessment_)
-    if evaluation:
-        print(inert(f"Test file. {' '.join(evaluation.sentences)}"))
+    for name in under_headings({name: name for name in stacks}):
+        print_summary(stacks[name].assessment_)
+        if tested[name]:
+            print(inert(f"Test file. {' '.join(tested[name].sentences)}"))
     print(f"Fitted in {seconds:.1f} s and saved to {inert(job.out)}.")
 
 
-def _read_training(
-    job: FitJob, recipe: Recipe | None
-) -> tuple[pd.DataFrame, pd.Series, bool, Reading]:
-    task, kinds = job.task or (recipe.task if recipe else None), dict(job.options.kinds)
-    if task == "regression":
-        kinds[job.target] = "number"
+def _facts(stack: Any, evaluation: Evaluation | None) -> dict[str, Any]:
+    shown = Model(type(stack).__name__, {}, stack.predictor_, stack.assessment_, stack.warnings_)
+    return describe(shown) | ({"test": evaluation_as_plain(evaluation)} if evaluation else {})
+
+
+def _read_training(job: FitJob, task: str | None) -> tuple[pd.DataFrame, Any, bool, Reading]:
+    """One target is a series, and several are a frame."""
+    kinds = dict(job.options.kinds) | dict.fromkeys(
+        job.targets if task == "regression" else (), "number"
+    )
+    lone = job.targets[0] if len(job.targets) == 1 else None
     with noting() as notes:
-        X = read_first(job.file, replace(job.options, kinds=kinds), job.target, notes)
+        X = read_first(job.file, replace(job.options, kinds=kinds), lone, notes)
     reading = Reading.from_text(X.attrs[ATTRIBUTE])
-    y = X.pop(reading.target)
-    classify = is_classification(y, task)
-    return X, as_labels(y) if classify else y, classify, reading
+    names = [find_name(each, reading.names, where=str(job.file)) for each in job.targets]
+    columns = {name: X.pop(name) for name in dict.fromkeys(names)}
+    are_classes = {name: is_classification(each.dropna(), task) for name, each in columns.items()}
+    if len(set(are_classes.values())) > 1:
+        found = ", ".join(
+            f"{name!r} holds {'classes' if each else 'values'}"
+            for name, each in are_classes.items()
+        )
+        raise ValueError(
+            f"One model's targets are of one kind, but {found}. Pass `task`, or fit two models."
+        )
+    classify = are_classes[names[0]]
+    return X, _as_y(columns, classify), classify, reading
+
+
+def _as_y(columns: dict[str, pd.Series], classify: bool) -> Any:
+    first, *others = own = [as_labels(each) if classify else each for each in columns.values()]
+    return pd.concat(own, axis=1) if others else first
 
 
 def _options_for(job: FitJob, file: Path) -> Options:
@@ -153,9 +188,21 @@ def _options_for(job: FitJob, file: Path) -> Options:
 
 
 def _read_other(
-    job: FitJob, file: Path, expected: Expected, target: str
-) -> tuple[pd.DataFrame, pd.Series]:
-    return read_with_truth(file, _options_for(job, file), expected, target)
+    job: FitJob, file: Path, expected: Expected, y: Any, classify: bool
+) -> tuple[pd.DataFrame, Any]:
+    options = _options_for(job, file)
+    if isinstance(y, pd.Series):
+        return read_with_truth(file, options, expected, str(y.name))
+    kinds = {name: "category" if infer_kind(y[name]) != "number" else "number" for name in y}
+    levels = {name: Levels.of(y[name]).names for name in y if kinds[name] == "category"}
+    expected = replace(
+        expected,
+        kinds=expected.kinds | expected.for_scoring | kinds,
+        levels=expected.levels | levels,
+    )
+    with noting() as notes:
+        X = read_whole(file, options, expected, None, notes)
+    return X, _as_y({name: X.pop(name) for name in y}, classify)
 
 
 def _rows_to_export(
@@ -182,13 +229,13 @@ def _rows_to_export(
 
 
 def _with_column_names(
-    settings: dict[str, Any], options: Options, reading: Reading
+    settings: dict[str, Any], options: Options, reading: Reading, targets: Collection[str]
 ) -> dict[str, Any]:
     """Columns may be typed in any case, or by their position in the file."""
 
     def by_column(given: Mapping[str, Any]) -> dict[str, Any] | None:
         named = {find_name(name, reading.names): value for name, value in given.items()}
-        return {name: value for name, value in named.items() if name != reading.target} or None
+        return {name: value for name, value in named.items() if name not in targets} or None
 
     roles = {key: name for key, name in settings.items() if key.endswith("_column") and name}
     found = {key: find_name(name, reading.names) for key, name in roles.items()}

@@ -15,7 +15,17 @@ _SWITCHES = {
 }
 _ALIKE = (
     *("separator", "encoding", "sheet", "decimal", "missing", "category", "target", "task"),
-    *("threshold", "costs", "precision", "recall", "toward", "by", "background"),
+    *(
+        "threshold",
+        "costs",
+        "precision",
+        "recall",
+        "toward",
+        "by",
+        "background",
+        "coverage",
+        "quantiles",
+    ),
     *("include", "exclude", "metric", "text_encoder", "max_megabytes_per_model"),
 )
 _OPTIONS = {name: "--" + name.replace("_", "-") for name in _ALIKE}

@@ -40,5 +40,10 @@ def read_rows(predictor: Predictor, file: Path, options: Options) -> Any:
     return predictor.members.from_file(frame)
 
 
+def stacks_of(model: Any) -> dict[str, Any]:
+    """By target, whether it has one or several."""
+    return dict(getattr(model, "targets_", None) or {model.assessment_.target_name: model})
+
+
 def task_name(classes: Sized | None) -> str:
     return "regression" if classes is None else "binary" if len(classes) == 2 else "multiclass"

@@ -34,7 +34,11 @@ def _column(purpose: str) -> object:
 
 Table = Annotated[
     Path,
-    Argument(metavar="FILE", help="CSV, TSV, Parquet, Excel or JSON Lines; - is standard input."),
+    Argument(
+        metavar="FILE",
+        help="CSV, Parquet, Excel or JSON Lines; a folder or quoted pattern of Parquet files; or - "
+        "for standard input.",
+    ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file from outfold fit.")]
 Trust = Annotated[
@@ -116,7 +120,9 @@ Positive = Annotated[
 Exact = Annotated[bool, Option("--exact", help="Do not escape text that looks like a formula.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
-Target = Annotated[str, _column("The column to predict: its name, its position from 1, or 'last'.")]
+Target = Annotated[
+    list[str], _column("To predict: a name, a position from 1, or 'last'. Repeatable.")
+]
 Task = Annotated[TaskName | None, Option(help="Inferred from the target by default.")]
 Metric = Annotated[
     str | None, Option(help="Such as roc_auc, f1, mae or pinball:0.9. Default: log_loss or rmse.")

@@ -2,7 +2,10 @@
 
 import glob
 import os
+from itertools import chain
 from pathlib import Path
+
+from outfold.files.datasets import files_of
 
 
 def expanded(paths: list[Path]) -> list[Path]:
@@ -24,7 +27,7 @@ def check_output(path: Path, *inputs: Path) -> None:
     needed += [path.resolve().parent] if path.is_file() or not needed else []
     if not all(os.access(each, os.W_OK) for each in needed):
         raise ValueError(f"There is no permission to write {path}.")
-    for source in inputs if path.exists() else ():
+    for source in chain.from_iterable(map(files_of, inputs)) if path.exists() else ():
         if os.path.samestat(path.stat(), os.fstat(0) if str(source) == "-" else source.stat()):
             raise ValueError(f"--out would overwrite the input {source}. Choose another name.")
 

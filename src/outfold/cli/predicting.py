@@ -10,15 +10,15 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from outfold.arrays import Array
 from outfold.assessment.drift import describe_drift
 from outfold.cli.inputs import noting, read_rows
 from outfold.cli.paths import check_output
 from outfold.cli.terminal import say
 from outfold.columns.formats import Options
 from outfold.combiners.rules import Rule
+from outfold.ensemble.answers import answer
 from outfold.ensemble.deciding import decided_without_rows
-from outfold.ensemble.saved import Model, SavedAssessment
+from outfold.ensemble.saved import Model, SavedAssessment, by_prefix
 from outfold.figures import inert
 from outfold.files.frames import find_name
 from outfold.files.like_training import read_like_training
@@ -30,7 +30,8 @@ from outfold.files.writing import (
     write_csv,
     write_table,
 )
-from outfold.persistence.loading import read_model
+from outfold.persistence.loading import read_models
+from outfold.sharing import sharing
 
 
 @dataclass
@@ -45,6 +46,7 @@ class PredictJob:
     trusted: list[str] = field(default_factory=list)
     text_encoder: str | None = None
     coverage: float | None = None
+    levels: list[float] = field(default_factory=list)
     threshold: float | None = None
     reasons: int | None = None
     has_contributions: bool = False
@@ -58,12 +60,12 @@ def predict_file(job: PredictJob) -> None:
         check_format(job.out)
     if job.keep and job.columns:
         raise ValueError("Give --keep or --columns, not both: --columns can name kept columns too.")
-    model = read_model(job.model, job.trusted, job.text_encoder)
+    models = by_prefix(read_models(job.model, job.trusted, job.text_encoder))
     if job.threshold is not None:
-        model = _with_threshold(model, job.threshold)
+        models = {name: _with_threshold(each, job.threshold) for name, each in models.items()}
     counts: list[int] = []
     with noting() as notes:
-        batches = _batches(model, job, notes, counts)
+        batches = _batches(models, job, notes, counts)
         batches = chain([next(batches)], batches)  # most faults show before anything is written
         escaped = _write(batches, job.out, job.exact)
     report_written(job.out, sum(counts), escaped)
@@ -97,21 +99,22 @@ def report_written(out: Path | None, count: int, escaped: list[str]) -> None:
 
 
 def _batches(
-    model: Model, job: PredictJob, notes: list[str], counts: list[int]
+    models: dict[str, Model], job: PredictJob, notes: list[str], counts: list[int]
 ) -> Iterator[pd.DataFrame]:
+    """`models` is by the prefix of each target's outputs."""
     drift: dict[str, str] = {}
-    predictor, members = model.predictor, model.predictor.members
-    explain = _explainer(model, job) if job.reasons or job.has_contributions else None
+    predictor = next(iter(models.values())).predictor
+    is_explained = job.reasons or job.has_contributions
+    explainers = {prefix: _explainer(each, job) for prefix, each in models.items() if is_explained}
     for frame, raw in read_like_training(job.file, job.options, predictor.expected(), notes):
-        encoded = members.encode(rows := members.from_file(frame))
-        predictions = predictor.outputs_of_encoded(
-            encoded, predictor.method, model.settings.get("n_jobs")
-        )
-        drift = members.drift(encoded) | drift
+        rows = predictor.members.from_file(frame)
+        with sharing():
+            parts = {prefix: _outputs(each, rows, job) for prefix, each in models.items()}
+            drift = predictor.members.drift(predictor.members.encode(rows)) | drift
+        for prefix, explain in explainers.items():
+            parts[prefix] = parts[prefix].join(explain(rows).reset_index(drop=True))
+        outputs = pd.concat([each.add_prefix(prefix) for prefix, each in parts.items()], axis=1)
         counts.append(len(frame))
-        outputs = _outputs(model, predictions, job.coverage)
-        if explain is not None:
-            outputs = pd.concat([outputs, explain(rows).reset_index(drop=True)], axis=1)
         yield select_columns(outputs, raw, job.keep, job.columns)
     notes += [f"Warning: {message}" for message in describe_drift(drift)]
 
@@ -128,19 +131,20 @@ def _explainer(model: Model, job: PredictJob) -> Callable[[Any], pd.DataFrame]:
     return lambda rows: explain(rows).frame(job.toward)
 
 
-def _outputs(model: Model, predictions: Array, coverage: float | None) -> pd.DataFrame:
-    decision, conformal = model.predictor.decision, model.assessment.conformal
-    if model.predictor.method == "predict_proba":
-        outputs = prediction_frame(predictions, decision.classes, decision(predictions))
-        if coverage is not None:
-            sets = decision.sets(predictions, conformal, coverage)
-            outputs["set"] = [" | ".join(map(str, each)) for each in sets]
-        return outputs
-    outputs = pd.DataFrame({"prediction": decision(predictions)})
-    if coverage is not None:
-        if decision.classes is not None:
-            raise ValueError("--coverage needs probabilities, which this model does not give.")
-        outputs[["low", "high"]] = conformal.intervals(predictions[:, 0], coverage)
+def _outputs(model: Model, rows: Any, job: PredictJob) -> pd.DataFrame:
+    encoded = model.predictor.members.encode(rows)
+    found = answer(model, encoded, job.coverage, job.levels, model.settings.get("n_jobs"))
+    outputs = pd.DataFrame({"prediction": found.predictions})
+    if found.probabilities is not None:
+        outputs = prediction_frame(
+            found.probabilities, model.predictor.decision.classes, found.predictions
+        )
+    if found.sets is not None:
+        outputs["set"] = [" | ".join(map(str, each)) for each in found.sets]
+    if found.intervals is not None:
+        outputs[["low", "high"]] = found.intervals
+    if found.quantiles is not None:
+        outputs[[f"quantile_{level:g}" for level in job.levels]] = found.quantiles
     return outputs
 
 

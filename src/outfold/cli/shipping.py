@@ -46,12 +46,12 @@ def serve(
     require_extra("starlette", "serve")
     from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-    from outfold.persistence.loading import read_model
+    from outfold.persistence.loading import read_models
     from outfold.shipping.service import make_app
 
     import_all()
     gc.set_threshold(_USUAL_OBJECTS_BETWEEN_COLLECTIONS)  # `run` put it off
-    app = make_app(read_model(model, trust or [], text_encoder), int(max_request_mb * 1e6))
+    app = make_app(read_models(model, trust or [], text_encoder), int(max_request_mb * 1e6))
     if host in _LOOPBACK:  # or a web page could reach it, under a name that it points here
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=_LOOPBACK)
     warnings.simplefilter("ignore")  # they can quote cells

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from outfold.cli.display import print_json, print_leaderboard, print_table
+from outfold.cli.display import (
+    by_target,
+    print_json,
+    print_leaderboard,
+    print_table,
+    under_headings,
+)
 from outfold.cli.flags import with_flags
 from outfold.cli.inputs import task_name
 from outfold.ensemble.saved import Model
@@ -54,11 +60,16 @@ def print_verdict(assessment: AnyAssessment) -> None:
         print(inert(line))
 
 
-def show_model(model: Model, as_json: bool) -> None:
-    facts, columns = describe(model), model.assessment.contents.columns
+def show_models(models: dict[str, Model], as_json: bool) -> None:
     if as_json:
-        print_json(facts)
+        print_json(by_target({name: describe(each) for name, each in models.items()}))
         return
+    for each in under_headings(models):
+        _show(each)
+
+
+def _show(model: Model) -> None:
+    facts, columns = describe(model), model.assessment.contents.columns
     lines = [
         f"Predicts {facts['target'] or 'y'!r} ({facts['task']}), fitted on {facts['rows']:,} rows."
     ]

@@ -13,6 +13,13 @@ DRIFTED = 3  # an exit code, as 1 and 2 mean that the command itself failed
 _Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: as in training.")]
 
 
+def _levels(text: str | None) -> list[float]:
+    try:
+        return list(dict.fromkeys(map(float, given.listed(text))))
+    except ValueError:
+        raise ValueError(f"--quantiles takes shares with commas between, not {text!r}.") from None
+
+
 @with_reading_options
 def predict(
     options: Options,
@@ -22,6 +29,9 @@ def predict(
     keep: given.Keep = None,
     columns: given.Columns = None,
     coverage: given.Coverage = None,
+    quantiles: Annotated[
+        str | None, typer.Option(metavar="LEVELS", help="Add these quantiles, such as 0.1,0.5,0.9.")
+    ] = None,
     threshold: given.Threshold = None,
     reasons: given.Reasons = None,
     toward: given.Toward = None,
@@ -45,6 +55,7 @@ def predict(
         trust or [],
         text_encoder,
     )
+    job.levels = _levels(quantiles)
     job.coverage, job.threshold, job.reasons, job.toward = coverage, threshold, reasons, toward
     predict_file(job)
 
@@ -85,12 +96,11 @@ def evaluate(
     as_json: given.Json = False,
 ) -> None:
     """Score a model on a file that has the true values."""
-    from outfold.cli.checking import print_evaluation, read_labelled
+    from outfold.cli.checking import evaluate_file
     from outfold.estimators.loading import load
 
     loaded = load(model, trusted=trust or [], text_encoder=text_encoder)
-    X, y, groups = read_labelled(loaded, file, target, by, options)
-    print_evaluation(loaded, loaded.evaluate(X, y, by=groups), as_json)
+    evaluate_file(loaded, file, target, by, options, as_json)
 
 
 @with_reading_options
@@ -104,11 +114,12 @@ def drift(
 ) -> None:
     """Say which columns of a file have drifted from training. If any has, the exit code is 3."""
     from outfold.cli.checking import print_drift
-    from outfold.cli.inputs import read_rows
+    from outfold.cli.inputs import read_rows, stacks_of
     from outfold.estimators.loading import load
 
     loaded = load(model, trusted=trust or [], text_encoder=text_encoder)
-    if print_drift(loaded.drift(read_rows(loaded.predictor_, file, options)), as_json):
+    rows = read_rows(next(iter(stacks_of(loaded).values())).predictor_, file, options)
+    if print_drift(loaded.drift(rows), as_json):
         raise typer.Exit(DRIFTED)
 
 
@@ -129,7 +140,7 @@ def report(
     text_encoder: given.TextEncoder = None,
 ) -> None:
     """Write one offline HTML page on how good a model is, and why."""
-    from outfold.cli.checking import read_labelled
+    from outfold.cli.checking import report_on_file
     from outfold.cli.paths import check_output
     from outfold.cli.terminal import say
     from outfold.estimators.loading import load
@@ -142,6 +153,5 @@ def report(
     if test is None:
         loaded.report(out)
     else:
-        X, y, groups = read_labelled(loaded, test, target, by, options)
-        loaded.report(out, test=(X, y), by=groups)
+        report_on_file(loaded, test, target, by, options).save(out)
     say(f"Wrote the report to {out}.")

@@ -27,6 +27,11 @@ def as_frame(X: Any) -> Any:
         return sparse.csr_matrix(checked)
     if isinstance(X, pd.DataFrame):
         return X
+    if hasattr(X, "npartitions"):
+        raise TypeError(
+            "Only fit and predict take a Dask table. Here, pass a sample: "
+            "X.sample(frac=0.01).compute()."
+        )
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         return pd.DataFrame({name: _to_numpy(frame[name]) for name in frame.columns}, copy=False)

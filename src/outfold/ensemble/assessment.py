@@ -23,11 +23,11 @@ from outfold.assessment.verdict import Verdict, judge
 from outfold.columns.originals import CheckRows
 from outfold.combiners.decision import learn_class_factors, with_class_factors
 from outfold.combiners.pool import Pool
-from outfold.ensemble import deciding, describing, explaining, monitoring, variants
+from outfold.ensemble import deciding, describing, explaining, monitoring, uncertainty, variants
 from outfold.ensemble.candidates import Board, Origin
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.leaderboard import leaderboard_of
-from outfold.ensemble.saved import Checks, SavedAssessment, answers_of
+from outfold.ensemble.saved import Checks, Model, SavedAssessment, answers_of
 from outfold.figures import near_match
 from outfold.report.contents import Contents
 from outfold.search.recipe import write_recipe
@@ -56,8 +56,8 @@ class Assessment:
 
     @cached_property
     def conformal(self) -> Conformal:
-        fit = self.stack.unseen(self.stack.cross_fit)
-        return Conformal.of(fit, self._candidates.target.is_never_negative)
+        is_value = self._candidates.target.is_regression
+        return uncertainty.conformal_of(self.stack, self.reference if is_value else None)
 
     @cached_property
     def constant(self) -> Array:
@@ -106,6 +106,10 @@ class Assessment:
     @cached_property
     def diversity(self) -> Diversity:
         return explaining.diversity_of(self.stack, self._judge)
+
+    @property
+    def n_rows(self) -> int:
+        return self.stack.n_rows
 
     @property
     def latency_ms(self) -> float:
@@ -159,7 +163,7 @@ class Assessment:
         return Contents(
             kind=candidates.kind,
             target=candidates.target_name,
-            n_rows=len(candidates.target),
+            n_rows=stack.n_rows,
             n_scored=len(fit.rows),
             classes=[] if classes is None else list(map(str, classes)),
             layers=[*(members.lower_layers() if members else []), combination.members],
@@ -216,6 +220,24 @@ AnyAssessment = Assessment | SavedAssessment
 def contents_of(assessment: AnyAssessment, full_importance: bool) -> Contents:
     contents = assessment.contents
     return replace(contents, explanation=assessment.explanation) if full_importance else contents
+
+
+def summary_of(model: Model) -> str:
+    """As HTML, from what is quick to find out."""
+    from outfold.report.page import filled
+
+    found, combination = model.assessment, model.predictor.combination
+    return filled(
+        "model.html",
+        kind=model.kind,
+        target=found.target_name,
+        estimate=found.estimate,
+        verdict=found.verdict,
+        point=found.operating_point,
+        members=combination.members,
+        shares=getattr(combination, "weights_", None),
+        warnings=model.warnings,
+    )
 
 
 def report_of(

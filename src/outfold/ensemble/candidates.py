@@ -1,6 +1,7 @@
 """All that fitting left behind, from which any stack can be made without fitting a member again."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -79,6 +80,9 @@ class Candidates:
     max_cells: int | None = None  # that a combiner is fitted on
     recipe_header: dict[str, Any] = field(default_factory=dict)
     recipe_members: dict[str, dict[str, Any]] = field(default_factory=dict)
+    scored_sample: tuple[Any, Array] | None = None  # of held-out rows, with positions
+    n_in_table: int = 0  # rows, if these are a sample of a table in parts
+    n_fitted_on: dict[str, int] = field(default_factory=dict)  # by those that were fitted in parts
     imitations: dict[Any, Imitation] = field(default_factory=dict)  # a cache for all its stacks
 
     @property
@@ -95,6 +99,14 @@ class Candidates:
         if self.held_out is None or self.members is None:
             return []
         return self.members.single_rows(self.held_out[0])
+
+    def sample_scored(
+        self, encoded: Any, take: Callable[[Any, Array], Any], n_columns: int
+    ) -> None:
+        """Of a value, whose intervals learn from the columns of those rows."""
+        if self.target.is_regression:
+            rows = rows_to_sample(np.sort(self.contenders.usable_rows()), n_columns)
+            self.scored_sample = take(encoded, rows), rows
 
     def rows_to_combine(self, table: OutOfFold) -> Array:
         order = self.row_order
@@ -117,10 +129,14 @@ class Candidates:
             for name, values in table.predictions.items()
         }
 
-    def as_given(self, predictions: Array, method: str) -> Any:
-        rows, width = self.rows, predictions.shape[1]
-        values, is_scored = np.full((rows.count, width), np.nan), rows.positions >= 0
+    def in_input_order(self, predictions: Array) -> Array:
+        rows = self.rows
+        values, is_scored = np.full((rows.count, predictions.shape[1]), np.nan), rows.positions >= 0
         values[rows.positions[is_scored]] = predictions[is_scored]
+        return values
+
+    def as_given(self, predictions: Array, method: str) -> Any:
+        rows, width, values = self.rows, predictions.shape[1], self.in_input_order(predictions)
         if width == 1 or (width == 2 and method == "decision_function"):
             return values[:, -1] if rows.index is None else pd.Series(values[:, -1], rows.index)
         if rows.index is None:
@@ -137,6 +153,10 @@ def rows_to_probe(fold: Fold, target: Target, n_columns: int) -> Array:
 def rows_to_sample(rows: Array, n_columns: int) -> Array:
     """Enough of these to describe each column by."""
     return rows[sample_rows(len(rows), np.clip(_MOST_CELLS_IN_SAMPLE // n_columns, *_SAMPLED_ROWS))]
+
+
+def index_of(X: Any) -> Any:
+    return X.index if isinstance(X, pd.DataFrame | pd.Series) else None
 
 
 def name_of(y: Any) -> str:

@@ -145,6 +145,17 @@ class Stack:
         return dict(self.combination.weights_) if isinstance(self.combination, Pool) else {}
 
     @property
+    def n_rows(self) -> int:
+        """That it learnt from. Members that were fitted in parts all drew on the same rows."""
+        candidates, n_held_out = self.candidates, len(self.combining.table.usable_rows())
+        in_parts = [
+            candidates.n_fitted_on.get(name, 0) + n_held_out for name in self.combination.members
+        ]
+        return min(
+            max(len(candidates.target), *in_parts), candidates.n_in_table or len(candidates.target)
+        )
+
+    @property
     def has_probabilities(self) -> bool:
         return has_probabilities(self.combination, self.decision)
 

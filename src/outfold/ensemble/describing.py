@@ -9,7 +9,9 @@ from outfold.ensemble.combining import Stack
 from outfold.ensemble.search_members import SearchMembers
 from outfold.figures import plain_number
 from outfold.learners.family import Family
+from outfold.learners.mean import MeanModel
 from outfold.learners.registry import FAMILIES
+from outfold.oof import Bag
 
 _LONGEST_SETTINGS = 400
 
@@ -18,7 +20,7 @@ def describe_split(stack: Stack) -> str:
     candidates, table = stack.candidates, stack.combining.table
     target, n_held_out = table.target, len(rows := table.usable_rows())
     folds = [each for each in candidates.folds if np.isin(each.held_out, rows).any()]
-    held_out = f"{n_held_out:,} of {len(target):,} rows were held out"
+    held_out = f"{n_held_out:,} of {stack.n_rows:,} rows were held out"
     if candidates.origin is Origin.OUTSIDE:
         return "The out-of-fold predictions were made elsewhere, so outfold did not split the rows."
     if (candidates.rows.positions < 0).any():
@@ -37,6 +39,8 @@ def describe_split(stack: Stack) -> str:
             f" Each of {len(np.unique(target.groups)):,} groups, or sets of copies, stayed on one "
             "side of every split."
         )
+    if candidates.n_in_table:
+        how = f"The table of {candidates.n_in_table:,} rows was read in parts. {how}"
     return how + " The rows have weights." * (target.weights is not None)
 
 
@@ -62,9 +66,7 @@ def describe_members(stack: Stack) -> list[list[str]]:
     members: Any = stack.predictor.members
     if isinstance(members, SearchMembers):
         given = stack.candidates.recipe_members
-        return [
-            [name, *_of_search(given[name], len(bag.models))] for name, bag in members.bags.items()
-        ]
+        return [[name, *_of_search(given[name], _count(bag))] for name, bag in members.bags.items()]
     wanted = {
         *stack.combination.members,
         *(name for each in members.lower_layers() for name in each),
@@ -90,6 +92,10 @@ def _of_search(member: dict[str, Any], n_models: int) -> list[str]:
         if key != "seed" and (value != 1 if key == "target_power" else value not in (None, 0))
     )
     return [family.description + _copies(n_models), settings]
+
+
+def _count(bag: Bag) -> int:
+    return sum(len(each.models) if isinstance(each, MeanModel) else 1 for each in bag.models)
 
 
 def _copies(count: int) -> str:

@@ -109,6 +109,10 @@ def _exported_names(stack: Stack, names: Sequence[str] | None) -> list[str]:
     return names
 
 
+def folder_for(folder: Path, target: str) -> Path:
+    return folder / f"target {quote(target, safe=' ')}"
+
+
 def may_replace(folder: Path, format: str, path: Path) -> bool:
     """Whether an export could write a file of this name, whatever its members are called."""
     is_so_named = path.name == f"folds.{format}" or path.name.endswith(

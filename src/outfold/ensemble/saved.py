@@ -1,6 +1,7 @@
 """A stack without its candidates: what a model file or a pickle holds, and loading gives back."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,10 @@ class SavedAssessment:
         return self.latency_ms, self.frontier
 
     @property
+    def n_rows(self) -> int:
+        return self.contents.n_rows
+
+    @property
     def target_name(self) -> str:
         return self.contents.target
 
@@ -85,6 +90,11 @@ class Model:
     predictor: Predictor
     assessment: AnyAssessment
     warnings: list[str]
+
+
+def by_prefix(models: Mapping[str, Model]) -> dict[str, Model]:
+    """From each target's name to the start of its outputs' names, which a lone target lacks."""
+    return {f"{name}_" * (len(models) > 1): each for name, each in models.items()}
 
 
 def answers_of(predictor: Predictor, rows: CheckRows) -> dict[str, Array]:

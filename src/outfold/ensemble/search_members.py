@@ -23,8 +23,10 @@ from outfold.columns.table import Table
 from outfold.ensemble import exposure, latency
 from outfold.execution.cores import count_cores, one_blas_thread
 from outfold.learners.custom import CustomModel
+from outfold.learners.mean import first_of
 from outfold.notices import warn
 from outfold.oof import Bag
+from outfold.sharing import shared
 
 if TYPE_CHECKING:
     from outfold.files.like_training import Expected
@@ -89,6 +91,9 @@ class SearchMembers:
         return replace(self, bags={name: bags[name] for name in self.bags})
 
     def encode(self, X: Any) -> Table:
+        return shared(lambda: self._encode(X), self.schema, self.needs_raw, X)
+
+    def _encode(self, X: Any) -> Table:
         schema = self.schema
         rows = few_rows(X, schema.used, None if schema.are_named else schema.names)
         if rows and not self.needs_raw and (table := schema.encode_cells(rows)) is not None:
@@ -195,5 +200,5 @@ class SearchMembers:
         return {name for each in self.schema.categories.values() for name in each.names}
 
     def packages(self) -> set[str]:
-        firsts = [bag.models[0] for bag in self.loaded_bags.values()]
+        firsts = [first_of(bag.models[0]) for bag in self.loaded_bags.values()]
         return {"lightgbm"} | {each.package for each in firsts if hasattr(each, "package")}

@@ -3,48 +3,57 @@
 import copy
 import copyreg
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import estimator_html_repr
-from sklearn.utils.metaestimators import available_if
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from outfold.arrays import Array
 from outfold.assessment.diversity import Diversity
 from outfold.assessment.estimate import Estimate
 from outfold.assessment.evaluation import Evaluation
-from outfold.assessment.operating_point import OperatingPoint
 from outfold.assessment.verdict import Verdict
-from outfold.combiners.combiner import Combiner
 from outfold.combiners.pool import Pool
 from outfold.combiners.rules import Rule
 from outfold.ensemble import deciding, evaluating, exporting, monitoring, variants
-from outfold.ensemble.assessment import AnyAssessment, Assessment, report_of
+from outfold.ensemble.assessment import AnyAssessment, Assessment, report_of, summary_of
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.predictor import Predictor
-from outfold.ensemble.saved import NO_TABLE, Model, SavedAssessment
+from outfold.ensemble.saved import NO_TABLE, Model
 from outfold.ensemble.subgroups import split_off
 from outfold.estimators import copying
+from outfold.estimators.by_target import ByTarget, as_frame, as_model, for_each_target
 from outfold.estimators.parameters import limit
 from outfold.explaining.contributions import Contributions
 from outfold.explaining.explain import Explainer
 from outfold.extras import require_extra
 from outfold.keeping import Keep
+from outfold.learners.estimator import has_rows
 from outfold.notices import warn
-from outfold.persistence.saving import without_rows, write_model
+from outfold.persistence.saving import without_rows, write_models
+from outfold.several_targets import target_columns
 
 if TYPE_CHECKING:
     from outfold.report.page import Report
+
+_OF_COLUMNS = (
+    "n_features_in_",
+    "feature_names_in_",
+    "column_kinds_",
+    "column_notes_",
+    "metric_name_",
+)
 
 
 class Ensemble(BaseEstimator):
     """A subclass's `fit` makes a `Stack`, and passes it to `_hold`."""
 
+    _about = ""  # its target, if that is one of several
     _kind: str  # the public class, whatever a user's subclass is called
     final_estimator: Any
     metric: Any
@@ -54,19 +63,27 @@ class Ensemble(BaseEstimator):
     keep_rows: bool | None
     predictor_: Predictor
     assessment_: AnyAssessment
+    targets_: dict[str, Self]  # in place of those two, if there are several targets
     warnings_: list[str]
 
     @classmethod
-    def from_saved(cls, model: Model) -> Self:
+    def from_saved(cls, models: Mapping[str, Model]) -> Self:
         """For `outfold.load`."""
+        model, *others = models.values()
         estimator = cls(**model.settings)
-        estimator.warnings_ = model.warnings
-        estimator._hold(model.predictor, model.assessment)
+        if others:
+            estimator._hold_targets(
+                {name: cls.from_saved({name: each}) for name, each in models.items()}
+            )
+        else:
+            estimator.warnings_ = model.warnings
+            estimator._hold(model.predictor, model.assessment)
         return estimator
 
     def _begin_fit(self) -> None:
         """A fit that fails must not leave new columns or classes beside old members."""
-        self.__dict__.pop("predictor_", None)
+        for name in ("predictor_", "assessment_", "targets_"):
+            self.__dict__.pop(name, None)
         limit("max_latency_ms", self.max_latency_ms, "milliseconds")
         Keep.of(self.keep_rows)
         self.warnings_ = []
@@ -86,7 +103,48 @@ class Ensemble(BaseEstimator):
             self.classes_ = predictor.decision.classes
         self.predictor_, self.assessment_ = predictor, assessment
 
+    def _hold_targets(self, parts: Mapping[str, Self]) -> None:
+        first = vars(next(iter(parts.values())))
+        self.__dict__.update({name: first[name] for name in _OF_COLUMNS if name in first})
+        if "classes_" in first:
+            self.__dict__["classes_"] = [each.classes_ for each in parts.values()]
+        self.warnings_ = list(
+            dict.fromkeys(text for each in parts.values() for text in each.warnings_)
+        )
+        self.targets_ = ByTarget(parts)
+
+    def _fit_each[Job](
+        self, jobs: Iterable[tuple[str | None, Job]], fit: Callable[[Self, Job], None]
+    ) -> None:
+        """`fit` gets this estimator for a lone target, or a copy of it for each named one."""
+        parts = {}
+        for name, job in jobs:
+            if name is None:
+                return fit(self, job)
+            parts[name] = self._for_a_target(name)
+            fit(parts[name], job)
+        self._hold_targets(parts)
+
+    def _for_a_target(self, name: str) -> Self:
+        """An estimator with these settings, for one of several targets."""
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self), warnings_=list(self.warnings_), _about=name)
+        return other
+
+    def with_targets(self, parts: Mapping[str, Self]) -> Self:
+        """A new model of several targets, with these fitted stacks in place of its `targets_`."""
+        if "targets_" not in self.__dict__ or not parts.keys() <= self.targets_.keys():
+            raise ValueError(
+                f"The model's several targets are {list(getattr(self, 'targets_', ()))}."
+            )
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        other._hold_targets({**self.targets_, **parts})
+        return other
+
     def _warn(self, *messages: str) -> None:
+        if self._about:
+            messages = tuple(f"For {self._about!r}: {each}" for each in messages)
         self.warnings_ += messages
         warn(*messages)
 
@@ -128,7 +186,7 @@ class Ensemble(BaseEstimator):
         return other
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "predictor_" in self.__dict__
+        return "predictor_" in self.__dict__ or "targets_" in self.__dict__
 
     def __getstate__(self) -> dict[str, Any]:
         return copying.state_for_skops(self)
@@ -146,7 +204,7 @@ class Ensemble(BaseEstimator):
         if self.keep_rows or "predictor_" not in state or self.assessment_.stack is None:
             return state
         state.pop("_gate_rows", None)
-        model = without_rows(self._as_model())
+        (model,) = map(without_rows, self._as_models().values())
         fitted = {"predictor_": model.predictor, "assessment_": model.assessment}
         return state | fitted | {"warnings_": model.warnings}
 
@@ -160,9 +218,24 @@ class Ensemble(BaseEstimator):
         other.__setstate__(copy.deepcopy(copying.whole_state(self), memo))
         return other
 
-    def _as_model(self) -> Model:
-        settings = self.get_params(deep=False)
-        return Model(self._kind, settings, self._predictor, self.assessment_, self.warnings_)
+    def _as_models(self) -> dict[str, Model]:
+        """By target, whether it has one or several."""
+        stacks = self.__dict__.get("targets_") or {self._assessment.target_name: self}
+        return {
+            name: Model(
+                self._kind,
+                each.get_params(deep=False),
+                each.predictor_,
+                each.assessment_,
+                each.warnings_,
+            )
+            for name, each in stacks.items()
+        }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
     def __sklearn_clone__(self) -> Self:
         if self.client is None:
@@ -171,12 +244,14 @@ class Ensemble(BaseEstimator):
         return twin.set_params(client=self.client)
 
     @property
+    @for_each_target()
     def final_estimator_(self) -> Any:
         """The fitted meta-learner, or the pool of weights that a built-in combiner found."""
         combination = self._predictor.combination
         return combination if isinstance(combination, Pool) else combination.model.estimator
 
     @property
+    @for_each_target()
     def weights_(self) -> dict[str, float]:
         """Weight by candidate name. Only the built-in combiners have one weight per candidate."""
         if not isinstance(combination := self._predictor.combination, Pool):
@@ -184,26 +259,31 @@ class Ensemble(BaseEstimator):
         return dict(combination.weights_)
 
     @property
+    @for_each_target()
     def estimate_(self) -> Estimate:
         """The expected score on new rows: `.metric`, `.value`, and `.low` to `.high` at 90%."""
         return self._assessment.estimate
 
     @property
+    @for_each_target()
     def verdict_(self) -> Verdict:
         """The stack's gain over its best single model and over a constant, as plain sentences."""
         return self._assessment.verdict
 
     @property
+    @for_each_target()
     def latency_ms_(self) -> float:
         """The median time for one row, on the machine that fitted the model."""
         return self._assessment.latency_ms
 
     @property
+    @for_each_target()
     def oof_predictions_(self) -> dict[str, Any]:
         """By candidate name, in input order. A row that was never held out is NaN."""
         return self._stack(AttributeError).candidates.by_input_row()
 
     @property
+    @for_each_target()
     def cross_val_predictions_(self) -> Any:
         """The whole stack's prediction for each training row, from models that did not see it.
 
@@ -212,6 +292,7 @@ class Ensemble(BaseEstimator):
         stack = self._stack(AttributeError)
         return stack.candidates.as_given(stack.cross_val_predictions(), "predict")
 
+    @for_each_target()
     def explain(
         self, X: Any, *, background: Any = None, n_permutations: int | None = None
     ) -> Contributions:
@@ -239,6 +320,7 @@ class Ensemble(BaseEstimator):
         )
         return explainer.explain(X)
 
+    @for_each_target(as_frame)
     def drift(self, X: Any) -> pd.DataFrame:
         """How far each column of new rows, and the prediction, is from training, with no labels.
 
@@ -250,6 +332,7 @@ class Ensemble(BaseEstimator):
         """
         return monitoring.drift_of(self._predictor, self.assessment_.reference, X, self.n_jobs)
 
+    @for_each_target(as_frame)
     def leaderboard(self) -> pd.DataFrame:
         """One row per candidate, best first: its out-of-fold score, weight, cost and state.
 
@@ -258,6 +341,7 @@ class Ensemble(BaseEstimator):
         """
         return pd.DataFrame(self._assessment.board).set_index("name")
 
+    @for_each_target(as_frame)
     def frontier(self) -> pd.DataFrame:
         """One row's latency and the estimate, of the whole stack and of the best faster ones.
 
@@ -265,14 +349,17 @@ class Ensemble(BaseEstimator):
         """
         return pd.DataFrame(self._assessment.frontier)
 
+    @for_each_target()
     def diversity(self) -> Diversity:
         """How the members' out-of-fold errors differ, and what each member adds."""
         return self._assessment.diversity
 
+    @for_each_target(as_frame)
     def importance(self) -> pd.DataFrame:
         """By column: the rise in held-out loss when it is shuffled, with a 90% interval."""
         return self._assessment.explanation.frame()
 
+    @for_each_target(as_frame)
     def partial_dependence(self, column: Any) -> pd.DataFrame:
         """The mean prediction on held-out rows as a column is set to each typical value."""
         return self._assessment.dependence(str(column)).frame()
@@ -302,11 +389,27 @@ class Ensemble(BaseEstimator):
         Report
             Its `charts` has each chart by title, to show alone.
         """
+        is_pair = isinstance(test, tuple | list) and len(test) in (2, 3)
+        if (test is not None or by is not None) and not is_pair:
+            raise ValueError("`test` must be (X, y) or (X, y, sample_weight).")
+        if "targets_" in self.__dict__:
+            from outfold.report.page import joined
+
+            tests = (
+                dict.fromkeys(self.targets_, (None, None))
+                if test is None
+                else self._labelled(by, *test)
+            )
+            reports = {
+                name: self.targets_[name].report(
+                    test=rows, by=groups, full_importance=full_importance
+                )
+                for name, (rows, groups) in tests.items()
+            }
+            return joined(reports, path)
         assessment, evaluation, drift = self._assessment, None, None
-        if test is not None or by is not None:
-            if not (isinstance(test, tuple | list) and len(test) in (2, 3)):
-                raise ValueError("`test` must be (X, y) or (X, y, sample_weight).")
-            evaluation = self.evaluate(*test, by=by)
+        if test is not None:
+            evaluation = cast(Evaluation, self.evaluate(*test, by=by))
             if assessment.reference is not None:
                 drift = self.drift(
                     test[0] if by is None else split_off(test[0], by, self.predictor_)[0]
@@ -319,22 +422,11 @@ class Ensemble(BaseEstimator):
         """For a notebook: scikit-learn's diagram, until there is a result to show."""
         if not self.__sklearn_is_fitted__():
             return str(estimator_html_repr(self))
-        from outfold.report.page import filled
+        return "".join(map(summary_of, self._as_models().values()))
 
-        found, combination = self.assessment_, self.predictor_.combination
-        return filled(
-            "model.html",
-            kind=type(self).__name__,
-            target=found.target_name,
-            estimate=found.estimate,
-            verdict=found.verdict,
-            point=found.operating_point,
-            members=combination.members,
-            shares=getattr(combination, "weights_", None),
-            warnings=self.warnings_,
-        )
-
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None) -> Evaluation:
+    def evaluate(
+        self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None
+    ) -> Evaluation | ByTarget:
         """Scores on labelled rows.
 
         An automatic stack warns if they were used in training, or have drifted. Its weight and
@@ -355,6 +447,14 @@ class Ensemble(BaseEstimator):
             With `score` and its interval, the usual `scores`, `rows_seen`, `drift`, a
             classifier's `decision`, and any `subgroups` as a frame.
         """
+        if "targets_" in self.__dict__:
+            tests = self._labelled(by, X, y, sample_weight).items()
+            return ByTarget(
+                {
+                    name: self.targets_[name].evaluate(*rows, by=groups)
+                    for name, (rows, groups) in tests
+                }
+            )
         assessment = self._assessment
         metric = assessment.metric or self._saved_metric()
         evaluation = evaluating.evaluate(
@@ -367,10 +467,25 @@ class Ensemble(BaseEstimator):
             )
         return evaluation
 
+    def _labelled(self, by: Any, X: Any, y: Any, weights: Any = None) -> dict[str, Any]:
+        """For each of several targets: X, y and the weights of the rows that have it, and `by`."""
+        found = {}
+        for name, column in (target_columns(y, list(self.targets_)) or {}).items():
+            rows = np.flatnonzero(column.notna())
+            own = [
+                _safe_indexing(each, rows)
+                if len(rows) < len(column) and has_rows(each, len(column))
+                else each
+                for each in (X, column, weights, by)
+            ]
+            found[name] = own[:3], own[3]
+        return found
+
     def _saved_metric(self) -> str | None:
         """A model file holds a metric's name, and nothing of a scorer."""
         return self.metric or ("accuracy" if self.estimate_.metric == "accuracy" else None)
 
+    @for_each_target(as_model)
     def recombine(self, final_estimator: Any = None, max_latency_ms: float | None = None) -> Self:
         """A new fitted stack of the same candidates. None is fitted again.
 
@@ -391,6 +506,7 @@ class Ensemble(BaseEstimator):
             raise ValueError(_too_slow(stack, most))
         return self._holding(stack.loaded(), max_latency_ms)
 
+    @for_each_target(as_model)
     def extract(self, name: str) -> Self:
         """A finished row of the leaderboard as a fitted model of its own. Nothing is refitted."""
         stack = variants.extracted(self._stack(), name)
@@ -401,7 +517,7 @@ class Ensemble(BaseEstimator):
 
         It holds a quick measure of the columns' importance, unless you ask for the full one.
         """
-        write_model(Path(path), self._as_model(), full_importance)
+        write_models(Path(path), self._as_models(), full_importance)
 
     def to_onnx(self, path: str | PathLike[str]) -> None:
         """Write one ONNX graph from the raw columns to the answer. It needs outfold[onnx].
@@ -412,7 +528,7 @@ class Ensemble(BaseEstimator):
         require_extra("onnx")
         from outfold.shipping.onnx_export import write_onnx
 
-        write_onnx(Path(path), self._predictor, self.assessment_)
+        write_onnx(Path(path), self._as_models())
 
     def export(
         self,
@@ -428,7 +544,7 @@ class Ensemble(BaseEstimator):
 
         Parameters
         ----------
-        folder : where the files go; it is made if need be
+        folder : where the files go; it is made if need be. Several targets get a folder each.
         X_test : rows to predict, optional
         ids, test_ids : one id per row, optional
             By default a frame's index, or else positions from 0.
@@ -436,6 +552,17 @@ class Ensemble(BaseEstimator):
             By default those with weight. "stack_chosen" is this whole stack.
         format : "parquet" or "csv"
         """
+        if "targets_" in self.__dict__:
+            options: Any = {"ids": ids, "test_ids": test_ids, "names": names, "format": format}
+            folders = {
+                exporting.folder_for(Path(folder), name): each
+                for name, each in self.targets_.items()
+            }
+            return [
+                path
+                for own, each in folders.items()
+                for path in each.export(own, X_test, **options)
+            ]
         stack = self._stack()
         return exporting.export(
             stack, Path(folder), X_test, ids, test_ids, names, format, self.n_jobs
@@ -452,95 +579,3 @@ def _too_slow(stack: Stack, most: float) -> str:
         f"No stack predicts a row within {most:g} ms. The fastest takes "
         f"{stack.latency_ms:.2g} ms on this machine."
     )
-
-
-def _combiner_has(method: str, built_in: bool) -> Any:
-    def check(ensemble: Ensemble) -> bool:
-        chosen = ensemble.final_estimator
-        is_built_in = chosen is None or isinstance(chosen, Combiner | str)
-        return built_in if is_built_in else hasattr(chosen, method)
-
-    return available_if(check)
-
-
-class Classifier(ClassifierMixin, Ensemble):
-    def predict(self, X: Any) -> Array:
-        """The class of each row, in the labels given to `fit`."""
-        return self._predictor.predict(X, self.n_jobs)
-
-    @property
-    def threshold_(self) -> float:
-        """With two classes, `predict` names the second where its probability is above this."""
-        decision = self._predictor.decision
-        if len(self.classes_) != 2:
-            raise AttributeError("Only a model of two classes has a threshold_.")
-        return decision.threshold
-
-    @property
-    def decision_(self) -> OperatingPoint:
-        """The decision rule, and the expected `precision`, `recall`, share `flagged` and `cost`."""
-        return cast(OperatingPoint, self._assessment.operating_point)
-
-    def with_decision(
-        self,
-        threshold: float | None = None,
-        costs: Any = None,
-        precision: float | None = None,
-        recall: float | None = None,
-        *,
-        positive: Any = None,
-    ) -> Self:
-        """A new model that names its classes by another rule. Give one of the first four.
-
-        Parameters
-        ----------
-        threshold : float, optional
-            Name the positive class where its probability is above this. A loaded model takes
-            only this, as the others are chosen on the out-of-fold predictions.
-        costs : matrix, frame or dict of dicts, optional
-            The cost of each outcome, with a row for each true class and a column for each
-            predicted one, in the order of `classes_`. It also serves more than two classes.
-        precision, recall : float, optional
-            The least that is wanted; the other is made as high as it can be. If it cannot be
-            met, the error gives the best that can.
-        positive : class label, optional
-            The class to flag. By default, the second of `classes_`.
-
-        Returns
-        -------
-        A fitted estimator of this class, whose `decision_` has the expected figures.
-        """
-        assessment = self._assessment
-        wanted = {"threshold": threshold, "costs": costs, "precision": precision, "recall": recall}
-        rule = Rule.checked(self.classes_, positive, **wanted)
-        if not isinstance(assessment, SavedAssessment):
-            return self._holding(assessment.stack, self.max_latency_ms, rule)
-        return self._with(*deciding.decided_without_rows(self.predictor_, assessment, rule))
-
-    @_combiner_has("predict_proba", built_in=True)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Array:
-        """One column per class, in the order of `classes_`."""
-        return self._predictor.outputs(X, "predict_proba", self.n_jobs)
-
-    @_combiner_has("predict_proba", built_in=True)  # type: ignore[untyped-decorator]
-    def predict_set(self, X: Any, coverage: float = 0.9) -> list[list[Any]]:
-        """For each row, likeliest first, classes that hold the true one in `coverage` of rows."""
-        probabilities = self.predict_proba(X)
-        return self.predictor_.decision.sets(probabilities, self.assessment_.conformal, coverage)
-
-    @_combiner_has("decision_function", built_in=False)  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Array:
-        """The meta-learner's decision values."""
-        values = self._predictor.outputs(X, "decision_function", self.n_jobs)
-        return values[:, 1] if values.shape[1] == 2 else values
-
-
-class Regressor(RegressorMixin, Ensemble):
-    def predict(self, X: Any) -> Array:
-        """The value of each row."""
-        return self._predictor.predict(X, self.n_jobs)
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
-        """A low and a high column, between which the true value lies in `coverage` of new rows."""
-        values = self.predict(X)
-        return self.assessment_.conformal.intervals(values, coverage)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from outfold.persistence.loading import read_model
+from outfold.persistence.loading import read_models
 
 _MODEL_FILE = "outfold_model_file"
 
@@ -32,4 +32,4 @@ def restore(estimator: Any, state: dict[str, Any]) -> None:
         return
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "model")).write_bytes(state[_MODEL_FILE])
-        vars(estimator).update(vars(read_model(path, (), None, estimator.from_saved)))
+        vars(estimator).update(vars(read_models(path, (), None, estimator.from_saved)))

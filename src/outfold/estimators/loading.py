@@ -5,11 +5,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from outfold.ensemble.saved import Model
 from outfold.estimators.automatic.auto import AutoStackClassifier, AutoStackRegressor
 from outfold.estimators.base import Ensemble
 from outfold.estimators.handbuilt.blend import BlendClassifier, BlendRegressor
 from outfold.estimators.handbuilt.stack import StackClassifier, StackRegressor
-from outfold.persistence.loading import read_model
+from outfold.persistence.loading import read_models
 
 _KINDS: dict[str, type[Ensemble]] = {
     kind.__name__: kind
@@ -42,6 +43,8 @@ def load(
     The fitted estimator, without its out-of-fold predictions.
     """
     source = None if text_encoder is None else str(text_encoder)
-    return read_model(
-        Path(path), trusted, source, lambda model: _KINDS[model.kind].from_saved(model)
-    )
+    return read_models(Path(path), trusted, source, _estimator_of)
+
+
+def _estimator_of(models: dict[str, Model]) -> Ensemble:
+    return _KINDS[next(iter(models.values())).kind].from_saved(models)

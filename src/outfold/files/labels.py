@@ -28,4 +28,6 @@ def as_labels(y: pd.Series) -> pd.Series:
     """A classifier takes no fractions, so those become their text."""
     if y.dtype.kind != "f":
         return y
-    return y.astype("int64") if (y % 1 == 0).all() else y.map("{:.15g}".format)
+    if not (y.dropna() % 1 == 0).all():
+        return y.map("{:.15g}".format, na_action="ignore")
+    return y.astype("Int64" if y.hasnans else "int64")

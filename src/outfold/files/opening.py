@@ -5,10 +5,12 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
+from pathlib import Path
 
 import pyarrow as pa
 
 from outfold.columns.formats import Options
+from outfold.files.datasets import Dataset, naming
 from outfold.files.decoding import find_encoding, lines_in_blocks, open_text
 from outfold.files.delimited import Delimited
 from outfold.files.layout import HEAD_ROWS, find_layout, records_only
@@ -58,6 +60,9 @@ def open_table(
             raise ValueError(f"{source.name} is not a workbook, so it has no `sheet`.")
         if source.kind == "parquet":
             yield _open_parquet(source)
+        elif source.kind == "dataset":
+            dataset = Dataset(Path(source.name))
+            yield Opened(source.name, dataset.schema.names, dataset.batches(), is_typed=True)
         elif source.kind == "workbook":
             yield _lay_out(source, read_sheet(source, options.sheet, notes), options, clues, notes)
         else:
@@ -112,14 +117,7 @@ def _lay_out(
 def _open_parquet(source: Source) -> Opened:
     from pyarrow import parquet
 
-    @contextmanager
-    def clear_errors() -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"{source.name} cannot be read as Parquet: {error}") from error
-
-    with clear_errors():
+    with naming(source.name):
         file = parquet.ParquetFile(source.file, pre_buffer=False)
     names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
     check_width(source.name, len(names))
@@ -128,7 +126,7 @@ def _open_parquet(source: Source) -> Opened:
 
     def batches() -> Iterator[pa.Table]:
         yield file.schema_arrow.empty_table().select(names)
-        with clear_errors():
+        with naming(source.name):
             for batch in file.iter_batches(
                 max(_CELLS_AT_ONCE // max(len(names), 1), 100), columns=names
             ):

@@ -48,6 +48,7 @@ class PlainWriter:
     def __init__(self, types: Iterable[StoredType]) -> None:
         self._types = {each.kind: (each.tag, each.attributes) for each in types}
         self._offsets: dict[bytes, int] = {}  # by content, as fold models share many arrays
+        self._estimators: dict[int, Any] = {}  # by id, as several targets can share one
         self.arrays = bytearray()
         self.packages: set[str] = set()
 
@@ -74,9 +75,11 @@ class PlainWriter:
             if isinstance(value, kind):
                 return {tag: str(value)}
         if hasattr(value, "get_params"):
-            content, packages = objects.to_bytes(value)
-            self.packages |= packages
-            return {"estimator": self._bytes(content)}
+            if id(value) not in self._estimators:
+                content, packages = objects.to_bytes(value)
+                self.packages |= packages
+                self._estimators[id(value)] = self._bytes(content), value
+            return {"estimator": self._estimators[id(value)][0]}
         if type(value) not in self._types:
             raise TypeError(f"A model file cannot hold a {type(value).__name__}.")
         tag, attributes = self._types[type(value)]
@@ -105,6 +108,7 @@ class PlainReader:
     ) -> None:
         self._arrays, self._migrate = memoryview(arrays), migrate
         self._types = {each.tag: (each.kind, each.attributes) for each in types}
+        self._estimators: dict[tuple[int, ...], Any] = {}
         self._trusted = [trusted] if isinstance(trusted, str) else list(trusted)
 
     def read(self, value: Any) -> Any:
@@ -118,7 +122,11 @@ class PlainReader:
         if kind == "text":
             return str(self._bytes(*content), "utf-8", "surrogatepass")
         if kind == "estimator":
-            return objects.from_bytes(bytes(self._bytes(*content)), self._trusted)
+            if (place := tuple(content)) not in self._estimators:
+                self._estimators[place] = objects.from_bytes(
+                    bytes(self._bytes(*place)), self._trusted
+                )
+            return self._estimators[place]
         if kind == "objects":
             return np.array(self.read(content), dtype=object)
         if kind == "interval":

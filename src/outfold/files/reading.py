@@ -92,6 +92,7 @@ def read_table(
 
 
 def _expected_by(model: Any) -> Expected:
+    model = next(iter(getattr(model, "targets_", {"": model}).values()))
     if not hasattr(model, "predictor_"):
         raise ValueError("`like` must be a fitted stack or blend.")
     return model.predictor_.expected()

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from outfold.files.datasets import is_several
+
 MOST_COLUMNS = 100_000
 MOST_CELL_BYTES = 2**24
 MOST_UNPACKED_BYTES = 32 * 2**30
@@ -26,7 +28,10 @@ _WORKBOOK_ENTRIES = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 @dataclass(frozen=True)
 class Source:
-    """`kind` is "text", "parquet" or "workbook", and `file` can be read again from its start."""
+    """`kind` is "text", "parquet" or "workbook", and `file` can be read again from its start.
+
+    A "dataset" is several Parquet files, which are found by its name.
+    """
 
     name: str
     file: IO[bytes]
@@ -69,6 +74,9 @@ def open_source(path: Path) -> Iterator[Source]:
     """The content decides the kind, whatever the extension. "-" is standard input."""
     is_stdin = str(path) == "-"
     name = "standard input" if is_stdin else str(path)
+    if is_several(path):
+        yield Source(name, io.BytesIO(), "dataset")
+        return
     with ExitStack() as stack:
         file: Any = sys.stdin.buffer if is_stdin else stack.enter_context(open(path, "rb"))
         if is_stdin or not file.seekable():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from outfold.arrays import Array
+from outfold.deferred import get_config
 from outfold.folds import Fold, deal_rows
 from outfold.learners.inspection import last_step
 from outfold.target import Target
@@ -53,7 +54,7 @@ def fit(estimator: Any, train: Rows, watched: Rows) -> None:
     (X, y, params), (X_watched, y_watched, watched_params) = train, watched
     if isinstance(estimator, Pipeline):
         name, step = estimator.steps[-1]
-        prefix = f"{name}__"
+        prefix = "" if get_config()["enable_metadata_routing"] else f"{name}__"
         if len(estimator) > 1:
             head = estimator[:-1]
             earlier = {key: value for key, value in params.items() if not key.startswith(prefix)}

@@ -6,18 +6,45 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from outfold.deferred import clone, get_tags, is_classifier, is_regressor
+from outfold.deferred import clone, get_config, get_tags, is_classifier, is_regressor
 
 
-def check_is_estimator(name: str, estimator: Any, for_regression: bool) -> None:
+def check_is_estimator(
+    name: str, estimator: Any, for_regression: bool, may_regress: bool = False
+) -> None:
     if isinstance(estimator, type):
         raise TypeError(f"{name!r} is a class. Pass an instance: {estimator.__name__}().")
     if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
         raise TypeError(f"{name!r} is not a scikit-learn estimator: it needs fit and get_params.")
     is_wrong_kind = is_classifier if for_regression else is_regressor
-    if hasattr(estimator, "__sklearn_tags__") and is_wrong_kind(estimator):
+    is_checked = hasattr(estimator, "__sklearn_tags__") and (for_regression or not may_regress)
+    if is_checked and is_wrong_kind(estimator):
         have, need = ("classifier", "regressor") if for_regression else ("regressor", "classifier")
         raise ValueError(f"{name!r} is a {have}, but this ensemble needs a {need}.")
+
+
+def declines(estimator: Any, name: str) -> bool:
+    """Whether metadata routing is on, and its `fit` has asked not to be given this."""
+    from sklearn.utils.metadata_routing import get_routing_for_object
+
+    if not get_config()["enable_metadata_routing"]:
+        return False
+    requests = getattr(get_routing_for_object(last_step(estimator)[1]), "fit", None)
+    return requests is not None and requests.requests.get(name) is False
+
+
+def splits_by_groups(estimator: Any) -> bool:
+    """Such as a search with GroupKFold, whose `fit` takes groups among its other keywords."""
+    from sklearn.utils.metadata_routing import get_routing_for_object
+
+    splitter = getattr(last_step(estimator)[1], "cv", None)
+    return hasattr(splitter, "split") and bool(
+        get_routing_for_object(splitter).consumes("split", ["groups"])
+    )
+
+
+def regresses(estimator: Any) -> bool:
+    return hasattr(estimator, "__sklearn_tags__") and bool(is_regressor(estimator))
 
 
 def is_frozen(estimator: Any) -> bool:

@@ -23,32 +23,43 @@ from outfold.persistence.stored import MODEL_FILE, STORED_TYPES, FoundMembers, S
 _TOLERANCE = 1e-5
 
 
-def read_model(
+def read_models(
     path: Path,
     trusted: Iterable[str],
     text_encoder: str | None,
-    build: Callable[[Model], Any] = lambda model: model,
+    build: Callable[[dict[str, Model]], Any] = lambda models: models,
 ) -> Any:
-    """`build` makes the estimator. If it fails, the file counts as damaged."""
+    """By target, or as the estimator that `build` makes. If that fails, the file is damaged."""
     archive = MODEL_FILE.read(path)
     try:
         with MODEL_FILE.finding_damage(path, UntrustedError, EstimatorError):
             migrate = partial(migrated, archive.manifest["format_version"])
             reader = PlainReader(archive.arrays, STORED_TYPES, trusted, migrate)
-            stored = reader.read(archive.state)
-            estimator = build(model := _restored(stored))
+            stored = _by_target(reader.read(archive.state))
+            estimator = build(models := {name: _restored(each) for name, each in stored.items()})
             changes = _changes(archive.manifest["libraries"])
     except EstimatorError as error:
         with MODEL_FILE.finding_damage(path):
             changes = _changes(archive.manifest["libraries"])
         raise ValueError(f"An estimator in {path} cannot be built: {error}. {changes}") from error
-    if text_encoder is not None and isinstance(members := model.predictor.members, SearchMembers):
+    members = next(iter(models.values())).predictor.members
+    if text_encoder is not None and isinstance(members, SearchMembers):
         open_encoder(text_encoder, may_download=True)
         for sentences in members.sentences:
             sentences.source = text_encoder
-    if changes:
-        _check_answers(model.predictor, stored, f"{path}", changes)
+    for name in models if changes else ():
+        _check_answers(models[name].predictor, stored[name], f"{path}", changes)
     return estimator
+
+
+def _by_target(state: Stored | dict[str, Stored]) -> dict[str, Stored]:
+    if isinstance(state, Stored):
+        return {state.findings.contents.target: state}
+    first, *others = (each.members for each in state.values())
+    for members in others:
+        if isinstance(first, FoundMembers) and isinstance(members, FoundMembers):
+            members.schema = first.schema  # as it was, so that new rows are encoded once
+    return state
 
 
 def _restored(stored: Stored) -> Model:

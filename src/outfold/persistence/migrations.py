@@ -29,6 +29,7 @@ _ADDED: dict[int, dict[str, dict[str, Any]]] = {
             "constraints": [],
             "members": [],
         },
+        "Conformal": {"highest": math.inf, "spread": None},
         "Link": {"shift": 0.05},
         "Format": {"had_unreadable": True, "plain_only": True},
     },

@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from numbers import Real
 from pathlib import Path
@@ -67,24 +68,43 @@ def without_rows(model: Model, full_importance: bool = False) -> Model:
     )
 
 
-def write_model(path: Path, model: Model, full_importance: bool = False) -> None:
-    model = without_rows(model, full_importance)
-    predictor, assessment = model.predictor, model.assessment
-    combination, estimate, contents = (
-        predictor.combination,
-        assessment.estimate,
-        assessment.contents,
+def write_models(path: Path, models: Mapping[str, Model], full_importance: bool = False) -> None:
+    """By target. Several are stored as a mapping, and one as itself."""
+    models = {name: without_rows(each, full_importance) for name, each in models.items()}
+    stored, writer = (
+        {name: _stored(each) for name, each in models.items()},
+        PlainWriter(STORED_TYPES),
     )
-    findings = Findings(
-        estimate,
-        assessment.verdict,
-        assessment.board,
-        assessment.conformal,
-        contents,
-        assessment.held_data,
-        assessment.reference,
-    )
-    stored = Stored(
+    first, *others = models.values()
+    state = writer.write(stored if others else next(iter(stored.values())))
+    needed = {name for each in models.values() for name in each.predictor.members.packages()}
+    packages = sorted({*_LIBRARIES, *needed, *writer.packages} - {"outfold"})
+    manifest = {
+        "kind": first.kind,
+        "python": platform.python_version(),
+        "libraries": {name: each for name in packages if (each := installed_version(name))},
+        "columns": {name: kind for name, kind, _ in first.assessment.contents.columns},
+        **({"targets": list(map(_summary, models.values()))} if others else _summary(first)),
+    }
+    MODEL_FILE.write(path, Archive(manifest, state, writer.arrays))
+
+
+def _summary(model: Model) -> dict[str, Any]:
+    found, combination = model.assessment, model.predictor.combination
+    weights = combination.weights_ if isinstance(combination, Pool) else {}
+    return {
+        "target": found.contents.target,
+        "classes": found.contents.classes,
+        "metric": found.estimate.metric,
+        "members": {name: weights.get(name) for name in combination.members},
+        "estimate": json.loads(json.dumps(asdict(found.estimate)), parse_constant=_no_value),
+        "training_data": found.held_data,
+    }
+
+
+def _stored(model: Model) -> Stored:
+    predictor, found = model.predictor, model.assessment
+    return Stored(
         model.kind,
         {
             key: each
@@ -93,30 +113,21 @@ def write_model(path: Path, model: Model, full_importance: bool = False) -> None
         },
         predictor.decision.classes,
         _stored_members(model),
-        combination,
+        predictor.combination,
         predictor.decision.class_factors,
         predictor.decision.rule,
         predictor.members.reading,
-        findings,
-        *assessment.checks,
+        Findings(
+            found.estimate,
+            found.verdict,
+            found.board,
+            found.conformal,
+            found.contents,
+            found.held_data,
+            found.reference,
+        ),
+        *found.checks,
     )
-    writer = PlainWriter(STORED_TYPES)
-    state = writer.write(stored)
-    packages = sorted({*_LIBRARIES, *predictor.members.packages(), *writer.packages} - {"outfold"})
-    weights = combination.weights_ if isinstance(combination, Pool) else {}
-    manifest = {
-        "kind": model.kind,
-        "python": platform.python_version(),
-        "libraries": {name: each for name in packages if (each := installed_version(name))},
-        "target": contents.target,
-        "classes": contents.classes,
-        "columns": {name: kind for name, kind, _ in contents.columns},
-        "metric": estimate.metric,
-        "members": {name: weights.get(name) for name in combination.members},
-        "estimate": json.loads(json.dumps(asdict(estimate)), parse_constant=_no_value),
-        "training_data": findings.held_data,
-    }
-    MODEL_FILE.write(path, Archive(manifest, state, writer.arrays))
 
 
 def _stored_members(model: Model) -> FoundMembers | GivenMembers:

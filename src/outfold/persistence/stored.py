@@ -10,6 +10,7 @@ from outfold.assessment.estimate import Estimate
 from outfold.assessment.explanation import Dependence, Explanation
 from outfold.assessment.operating_point import Interval, OperatingPoint
 from outfold.assessment.reference import Histograms, Reference
+from outfold.assessment.spread import Spread
 from outfold.assessment.verdict import Gain, Verdict
 from outfold.columns.copies import Fingerprints
 from outfold.columns.dense import DenseInputs
@@ -34,6 +35,8 @@ from outfold.files.plain import StoredType
 from outfold.learners.custom import CustomModel
 from outfold.learners.estimator import EstimatorModel
 from outfold.learners.link import Link
+from outfold.learners.mean import MeanModel
+from outfold.learners.multilabel import LabelModel
 from outfold.learners.registry import FAMILIES
 from outfold.metrics.contract import Objective
 from outfold.oof import Bag
@@ -168,8 +171,11 @@ STORED_TYPES = (
     StoredType(
         "EstimatorModel", EstimatorModel, "estimator method width seen labels kernel_columns"
     ),
+    StoredType("LabelModel", LabelModel, "estimator method position"),
+    StoredType("MeanModel", MeanModel, "models"),
     StoredType("Fingerprints", Fingerprints, "keys share n_slots"),
-    StoredType("Conformal", Conformal, "quantiles n_rows knots sizes lowest"),
+    StoredType("Conformal", Conformal, "quantiles n_rows knots sizes lowest highest spread"),
+    StoredType("Spread", Spread, "size median below above"),
     StoredType("Verdict", Verdict, "best_single over_best_single over_baseline"),
     StoredType("Gain", Gain, "rival metric rivals_score value low high"),
     StoredType(

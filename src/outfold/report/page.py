@@ -1,7 +1,8 @@
 """The report as one HTML page that needs no network and runs no script, and its parts alone."""
 
 import html
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from os import PathLike
@@ -71,10 +72,11 @@ class Report:
 
     html: str
     charts: dict[str, Chart]
+    body: str
 
     @classmethod
     def of(cls, title: str, body: str, cards: dict[str, Chart]) -> Self:
-        return cls(filled("page.html", title=title, body=body), cards)
+        return cls(filled("page.html", title=title, body=body), cards, body)
 
     def save(self, path: str | PathLike[str]) -> None:
         _write(path, self.html)
@@ -87,6 +89,24 @@ class Report:
         style = "width: 100%; height: 80vh; border: 0"
         page = html.escape(self.html)
         return f'<iframe sandbox title="outfold report" style="{style}" srcdoc="{page}"></iframe>'
+
+
+def joined(reports: Mapping[str, Report], path: str | PathLike[str] | None) -> Report:
+    """One page for several targets. Each one's anchors get its number."""
+    bodies = [
+        re.sub(r'(?<= id=")|(?<= href="#)', f"target{at}-", each.body)
+        for at, each in enumerate(reports.values(), 1)
+    ]
+    body = filled("targets.html", names=list(reports)) + "".join(bodies)
+    cards = {
+        f"{name}: {title}": chart
+        for name, each in reports.items()
+        for title, chart in each.charts.items()
+    }
+    report = Report.of(f"outfold report: {', '.join(reports)}", body, cards)
+    if path is not None:
+        report.save(path)
+    return report
 
 
 def render(

@@ -80,6 +80,34 @@ def write_recipe(
     return dict(json.loads(json.dumps(recipe | {"members": weighted}, default=lambda n: n.item())))
 
 
+def joined_recipes(by_target: Mapping[str, Any]) -> dict[str, Any]:
+    first, *others = by_target.values()
+    return (
+        {"format": _FORMAT, "format_version": FORMAT_VERSION, "targets": by_target}
+        if others
+        else first
+    )
+
+
+def task_of_recipe(path: Path) -> str:
+    try:
+        return Recipe.read(path).task
+    except _OtherTargets as error:
+        return Recipe.read(path, error.names[0]).task
+
+
+def _for_target(content: Mapping[str, Any], target: str | None) -> Mapping[str, Any]:
+    if "targets" in content and target not in content["targets"]:
+        raise _OtherTargets(list(content["targets"]))
+    return content["targets"][target] if "targets" in content else content
+
+
+class _OtherTargets(ValueError):
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(f"The recipe is for the targets {names}.")
+        self.names = names
+
+
 @dataclass(frozen=True)
 class Recipe:
     """A recipe that has been read and checked."""
@@ -94,7 +122,10 @@ class Recipe:
     decision: dict[str, Any] | None  # the arguments of `with_decision`
 
     @classmethod
-    def read(cls, source: Mapping[str, Any] | str | PathLike[str]) -> Self:
+    def read(
+        cls, source: Mapping[str, Any] | str | PathLike[str], target: str | None = None
+    ) -> Self:
+        """A recipe of several targets needs the name of one."""
         where = "from_recipe" if isinstance(source, Mapping) else str(source)
         try:
             content = (
@@ -103,7 +134,9 @@ class Recipe:
             if content["format"] != _FORMAT:
                 raise ValueError(f"its format is {content['format']!r}")
             if content["format_version"] <= FORMAT_VERSION:
-                return cls._of(content)
+                return cls._of(_for_target(content, target))
+        except _OtherTargets:
+            raise
         except KeyError as error:
             raise ValueError(f"{where} is not an outfold recipe: it lacks {error}.") from error
         except (TypeError, ValueError, AttributeError) as error:

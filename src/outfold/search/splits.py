@@ -20,6 +20,7 @@ class Splits:
     """Folds by number, over the rows of positive weight. A number below 0 is a refit.
 
     Without `folds` they are automatic. Refits use the first `n_training` rows, or else all.
+    Automatic folds of several targets are `dealt_by` one that has all their rows.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class Splits:
         folds: list[Fold] | None = None,
         times: Array | None = None,
         n_training: int | None = None,
+        dealt_by: Target | None = None,
     ) -> None:
         present = target.present
         self._target = target.take(np.flatnonzero(present))
@@ -36,8 +38,11 @@ class Splits:
         self.times = None if times is None else times[present]
         self.is_automatic = folds is None
         if folds is None:
-            self.count = _count_folds(self._target)
-            self._parts = deal_rows(self._target, max(self.count, 1), seed)
+            every = dealt_by or target
+            dealt = every.take(np.flatnonzero(every.present))
+            parts = deal_rows(dealt, max(_count_folds(dealt), 1), seed)[present[every.present]]
+            numbers, self._parts = np.unique(parts, return_inverse=True)
+            self.count = len(numbers)
         else:
             position = np.cumsum(present) - 1
             self._given = [

@@ -62,6 +62,8 @@ def meta_features(
 def estimator_in_graph(features: Features, model: EstimatorModel, method: str = "") -> Value:
     """The first conversion that gives the estimator's own answers."""
     method = method or model.method
+    if not isinstance(model, EstimatorModel):
+        raise NotExportable("it learns every label in one fit, which skl2onnx cannot take apart")
     if method == "decision_function" or model.kernel_columns is not None:
         raise NotExportable("it hands on decision values, or takes a precomputed kernel")
     reason = "skl2onnx does not give its answers"

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,29 +16,40 @@ from outfold.columns.kinds import SECONDS_PER_DAY, to_days
 from outfold.columns.levels import level_name
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.predictor import Predictor
+from outfold.ensemble.saved import Model, by_prefix
 from outfold.ensemble.search_members import SearchMembers
 from outfold.files.atomic import replacing
 from outfold.graph import Graph, NotExportable
 from outfold.shipping import trial_rows
 from outfold.shipping.onnx_file import TOLERANCE, agree, as_feed, onnx_model, run
-from outfold.shipping.onnx_stack import graph_of, labels_of
+from outfold.shipping.onnx_stack import labels_of, outputs_in
 
 
-def write_onnx(path: Path, predictor: Predictor, assessment: AnyAssessment) -> None:
+def write_onnx(path: Path, models: Mapping[str, Model]) -> None:
+    graph, outputs, widths, properties = Graph(), {}, {}, {}
+    first = next(iter(models.values()))
     with warnings.catch_warnings(action="ignore"):  # of the odd cells in made-up rows
-        rows = _trial_rows(predictor, assessment)
-        graph, outputs = graph_of(predictor, rows)
+        rows = _trial_rows(first.predictor, first.assessment)
+        for prefix, each in by_prefix(models).items():
+            classes = each.predictor.decision.classes
+            for name, value in outputs_in(graph, each.predictor, rows).items():
+                outputs[prefix + name] = value
+                widths[prefix + name] = (
+                    1 if name == "prediction" or classes is None else len(classes)
+                )
+            if classes is not None:
+                properties[f"{prefix}classes"] = json.dumps(labels_of(classes).tolist())
         if clashes := sorted(outputs.keys() & {each.name for each in graph.inputs}):
             raise NotExportable(f"The column {clashes[0]!r} has the name of an output. Rename it.")
-        classes = predictor.decision.classes
-        model = onnx_model(
-            graph,
-            outputs,
-            {"prediction": 1, "probabilities": 0 if classes is None else len(classes)},
-        )
-        if classes is not None:
-            onnx.helper.set_model_props(model, {"classes": json.dumps(labels_of(classes).tolist())})
-        _check(model, graph, predictor, rows)
+        model = onnx_model(graph, outputs, widths)
+        onnx.helper.set_model_props(model, properties)
+        found = dict(zip(outputs, _answers(model, graph, first.predictor, rows), strict=True))
+        for prefix, each in by_prefix(models).items():
+            _check(
+                found.get(f"{prefix}probabilities", found[f"{prefix}prediction"]),
+                each.predictor,
+                rows,
+            )
     with replacing(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
 
@@ -68,15 +80,18 @@ def feed_of(graph_inputs: dict[str, Any], names: list[str], rows: Any) -> dict[s
     return feed
 
 
-def _check(model: Any, graph: Graph, predictor: Predictor, rows: Any) -> None:
+def _answers(model: Any, graph: Graph, predictor: Predictor, rows: Any) -> list[Array]:
     names = [name for name, _, _ in predictor.members.column_notes()]
     feed = feed_of({each.name: each.dtype for each in graph.inputs}, names, rows)
     try:
-        found = run(model, feed)[-1]
+        return run(model, feed)
     except Exception as error:  # ONNX Runtime's have no common class
         raise NotExportable(
             f"ONNX Runtime cannot run these members together, so nothing is written: {error}"
         ) from error
+
+
+def _check(found: Array, predictor: Predictor, rows: Any) -> None:
     expected = predictor.outputs(rows, predictor.method)
     if (classes := predictor.decision.classes) is not None and predictor.method == "predict":
         expected = labels_of(classes)[expected.argmax(axis=1), None]

@@ -27,9 +27,9 @@ from outfold.shipping.onnx_estimators import (
 _CURE = "Leave it out, with `exclude` or from your members, or use `outfold serve`."
 
 
-def graph_of(predictor: Predictor, rows: Any) -> tuple[Graph, dict[str, Value]]:
-    """With its outputs by name. Other libraries' estimators are tried on these `rows`."""
-    graph, members, combination = Graph(), predictor.members, predictor.combination
+def outputs_in(graph: Graph, predictor: Predictor, rows: Any) -> dict[str, Value]:
+    """Adds the stack to the graph. Other libraries' estimators are tried on these `rows`."""
+    members, combination = predictor.members, predictor.combination
     encoded, names, given = members.encode(rows), combination.members, None
     if isinstance(members, SearchMembers):
         table = onnx_columns.table_of(members.schema, graph)
@@ -58,7 +58,7 @@ def graph_of(predictor: Predictor, rows: Any) -> tuple[Graph, dict[str, Value]]:
             combined = correction.in_graph(combined, outputs, table, width)
             combined = combined.at_least(0) if combination.is_never_negative else combined
     probabilities = {"probabilities": combined} if predictor.method == "predict_proba" else {}
-    return graph, {"prediction": _decided(decision, combined)} | probabilities
+    return {"prediction": _decided(decision, combined)} | probabilities
 
 
 def _member(name: str, bag: Bag, convert: Callable[[Any], Value]) -> Value:

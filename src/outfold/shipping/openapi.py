@@ -16,23 +16,29 @@ _CELLS: dict[str, dict[str, Any]] = {
 _ERRORS = {"400": "The body is not JSON.", "413": "It is too large.", "422": "A record is bad."}
 
 
-def openapi_schema(model: Model, kinds: Mapping[str, str]) -> dict[str, Any]:
-    answer: dict[str, Any] = {
-        "prediction": _NUMBER,
-        "interval": {"type": "array", "items": _NUMBER},
-    }
+def _answer_schema(model: Model) -> dict[str, Any]:
+    numbers = {"type": "array", "items": _NUMBER}
+    parts: dict[str, Any] = {"prediction": _NUMBER, "interval": numbers, "quantiles": numbers}
     if model.predictor.decision.classes is not None:
         label = {"type": ["string", "number", "boolean"]}
         chances = {"type": "object", "additionalProperties": _NUMBER}
-        answer = {
+        parts = {
             "prediction": label,
             "probabilities": chances,
             "set": {"type": "array", "items": label},
         }
+    return {"type": "object", "properties": parts, "required": ["prediction"]}
+
+
+def openapi_schema(models: Mapping[str, Model], kinds: Mapping[str, str]) -> dict[str, Any]:
+    answer, *others = answers = [_answer_schema(each) for each in models.values()]
+    if others:
+        by_target = dict(zip(models, answers, strict=True))
+        answer = {"type": "object", "properties": by_target, "required": list(models)}
     cells = {name: _CELLS[kind] for name, kind in kinds.items()}
     schemas = {
         "Record": {"type": "object", "properties": cells, "required": list(cells)},
-        "Answer": {"type": "object", "properties": answer, "required": ["prediction"]},
+        "Answer": answer,
     }
     coverage = {
         "name": "coverage",
@@ -40,11 +46,17 @@ def openapi_schema(model: Model, kinds: Mapping[str, str]) -> dict[str, Any]:
         "description": "Adds an interval, or a set of classes, that holds this share of truths.",
         "schema": {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
     }
+    quantiles = {
+        "name": "quantiles",
+        "in": "query",
+        "description": "Adds a value's quantiles at these levels, such as 0.1,0.5,0.9.",
+        "schema": {"type": "string"},
+    }
     responses = {
         "200": {"description": "An answer for each record.", "content": _one_or_more("Answer")}
     }
     predict = {
-        "parameters": [coverage],
+        "parameters": [coverage, quantiles],
         "requestBody": {"required": True, "content": _one_or_more("Record")},
         "responses": responses | {code: {"description": text} for code, text in _ERRORS.items()},
     }
@@ -52,7 +64,7 @@ def openapi_schema(model: Model, kinds: Mapping[str, str]) -> dict[str, Any]:
     return {
         "openapi": "3.1.0",
         "info": {
-            "title": f"Predicts {model.assessment.contents.target or 'y'}",
+            "title": f"Predicts {', '.join(models) or 'y'}",
             "version": __version__,
         },
         "paths": {"/predict": {"post": predict}, "/health": {"get": health}},

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from starlette.applications import Starlette
@@ -13,15 +14,18 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from outfold.columns.frames import records_as_frame
+from outfold.ensemble.answers import answer
 from outfold.ensemble.saved import Model
+from outfold.sharing import sharing
 from outfold.shipping.openapi import openapi_schema
 
 _FEW_ROWS = 8  # are answered sooner than a thread could be asked
+_MOST_LEVELS = 100
 
 
-def make_app(model: Model, most_bytes: int) -> Starlette:
-    service = _Service(model, most_bytes)
-    schema = openapi_schema(model, service.kinds)
+def make_app(models: Mapping[str, Model], most_bytes: int) -> Starlette:
+    service = _Service(models, most_bytes)
+    schema = openapi_schema(models, service.kinds)
 
     async def health(_: Request) -> JSONResponse:
         return JSONResponse({"status": "ok"})
@@ -41,9 +45,9 @@ def make_app(model: Model, most_bytes: int) -> Starlette:
 
 
 class _Service:
-    def __init__(self, model: Model, most_bytes: int) -> None:
-        self._predictor, self._conformal = model.predictor, model.assessment.conformal
-        self._most_bytes, self._expected = most_bytes, model.predictor.expected()
+    def __init__(self, models: Mapping[str, Model], most_bytes: int) -> None:
+        self._models, self._predictor = models, next(iter(models.values())).predictor
+        self._most_bytes, self._expected = most_bytes, self._predictor.expected()
         self.kinds = {
             name: kind for name, kind in self._expected.kinds.items() if kind != "ignored"
         }
@@ -56,13 +60,20 @@ class _Service:
         try:
             asked = request.query_params.get("coverage")
             coverage = None if asked is None else float(asked)
+            levels = [
+                float(each) for each in request.query_params.get("quantiles", "").split(",") if each
+            ]
         except ValueError:
-            raise HTTPException(422, "coverage must be a share between 0 and 1.") from None
+            raise HTTPException(
+                422, "coverage and quantiles must be shares between 0 and 1."
+            ) from None
+        if len(levels) > _MOST_LEVELS:
+            raise HTTPException(422, f"Ask for at most {_MOST_LEVELS} quantiles.")
         try:
             if len(records) <= _FEW_ROWS:
-                answers = self._answers(records, coverage)
+                answers = self._answers(records, coverage, levels)
             else:
-                answers = await run_in_threadpool(self._answers, records, coverage)
+                answers = await run_in_threadpool(self._answers, records, coverage, levels)
             return JSONResponse(answers if isinstance(given, list) else answers[0])
         except (ValueError, TypeError) as error:
             raise HTTPException(422, str(error).encode(errors="replace").decode()) from None
@@ -96,23 +107,37 @@ class _Service:
             return records
         return self._predictor.members.from_file(records_as_frame(records, list(self.kinds)))
 
-    def _answers(self, records: list[dict[str, Any]], coverage: float | None) -> list[Any]:
-        predictor, decision = self._predictor, self._predictor.decision
-        outputs = predictor.outputs(self._rows(records), predictor.method)
-        columns: dict[str, Any] = {"prediction": list(map(_plain, decision(outputs).tolist()))}
-        if predictor.method == "predict_proba":
-            names = list(map(str, self._expected.classes or ()))
-            columns["probabilities"] = [
-                dict(zip(names, row, strict=True)) for row in outputs.tolist()
-            ]
-            if coverage is not None:
-                sets = decision.sets(outputs, self._conformal, coverage)
-                columns["set"] = [list(map(_plain, each)) for each in sets]
-        elif coverage is not None:
-            if decision.classes is not None:
-                raise ValueError("coverage needs probabilities, which this model does not give.")
-            columns["interval"] = self._conformal.intervals(outputs[:, 0], coverage).tolist()
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    def _answers(
+        self, records: list[dict[str, Any]], coverage: float | None, levels: list[float]
+    ) -> list[Any]:
+        rows = self._rows(records)
+        with sharing():
+            found = {
+                name: _of_one_target(each, rows, coverage, levels)
+                for name, each in self._models.items()
+            }
+        return _by_row(found) if len(found) > 1 else next(iter(found.values()))
+
+
+def _of_one_target(
+    model: Model, rows: Any, coverage: float | None, levels: list[float]
+) -> list[Any]:
+    found = answer(model, model.predictor.members.encode(rows), coverage, levels)
+    columns: dict[str, Any] = {"prediction": list(map(_plain, found.predictions.tolist()))}
+    if found.probabilities is not None:
+        names = model.assessment.contents.classes
+        columns["probabilities"] = [
+            dict(zip(names, row, strict=True)) for row in found.probabilities.tolist()
+        ]
+    if found.sets is not None:
+        columns["set"] = [list(map(_plain, each)) for each in found.sets]
+    for name, values in (("interval", found.intervals), ("quantiles", found.quantiles)):
+        columns |= {} if values is None else {name: values.tolist()}
+    return _by_row(columns)
+
+
+def _by_row(columns: dict[str, Any]) -> list[Any]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _plain(label: Any) -> Any:

@@ -12,58 +12,43 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.base import is_classifier
 
-from outfold.arrays import Array, sample_rows
-from outfold.assessment.guards import giveaways, ignored_counters
-from outfold.columns.copies import Fingerprints
+from outfold.arrays import Array
+from outfold.assessment.guards import ignored_counters
 from outfold.columns.formats import Reading
 from outfold.columns.roles import Roles
 from outfold.columns.schema import Schema
 from outfold.columns.sentences import Sentences, fit_sentences
-from outfold.columns.table import Table
-from outfold.combiners.combiner import Combiner
-from outfold.combiners.fixed import Average, Vote
-from outfold.combiners.for_metric import ForMetric
 from outfold.combiners.rules import Rule
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.candidates import (
-    CandidateRecord,
-    Candidates,
-    InputRows,
-    Origin,
     name_of,
-    rows_to_probe,
-    rows_to_sample,
 )
-from outfold.ensemble.choice import CombinerChoice
 from outfold.ensemble.predictor import Predictor
 from outfold.ensemble.search_members import SearchMembers
 from outfold.estimators.automatic import planning
-from outfold.estimators.automatic.finishing import stack_of
+from outfold.estimators.automatic.in_parts import Sample
 from outfold.estimators.automatic.problem import Problem
-from outfold.estimators.automatic.roles import read_monotone
-from outfold.estimators.automatic.watching import Watcher
-from outfold.estimators.base import Classifier, Ensemble, Regressor
-from outfold.estimators.parameters import limit, open_store, seed_of
+from outfold.estimators.automatic.searching import Goal, Shared, TargetSearch, task_of
+from outfold.estimators.base import Ensemble
+from outfold.estimators.by_target import for_each_target
+from outfold.estimators.parameters import limit, seed_of
+from outfold.estimators.tasks import Classifier, Regressor
 from outfold.execution.cores import count_cores
 from outfold.figures import plain_number
 from outfold.files.atomic import replacing
 from outfold.keeping import Keep
-from outfold.learners.contract import Dataset
 from outfold.learners.custom import CustomLearner
-from outfold.learners.family import Family, Needs
-from outfold.metrics.lookup import find_metric, smooth_metric
-from outfold.oof import Bag, OutOfFold
-from outfold.search.recipe import CARRIED, Recipe, as_plain, describe_member
-from outfold.search.request import Plan, Progress, Request
-from outfold.search.result import SearchResult
-from outfold.search.running import run_search
-from outfold.states import State
+from outfold.learners.family import Family
+from outfold.metrics.lookup import find_metric
+from outfold.partitions.source import is_partitioned
+from outfold.search.recipe import CARRIED, Recipe, joined_recipes
+from outfold.search.request import Progress
+from outfold.several_targets import target_columns
 from outfold.target import Target
 
 _CHARACTERS_PER_SECOND = 1_000_000  # of budget, which keeps text encoding to about a third of it
 _SHARE_TO_EMBED = 0.45  # of the budget
-_ROWS_TO_TIME = 300
-_SHARE_TO_MEET_A_LATENCY = 0.06  # of the budget
+_LEAST_SHARE = 0.05  # of the budget, for the last targets if the first ones ran over
 _PARAMETERS = """
 
     It takes a raw frame: numbers, strings, categories, booleans, dates, text and missing cells.
@@ -203,8 +188,8 @@ class _AutoStack(Ensemble):
 
         Parameters
         ----------
-        X : pandas or polars frame, array or sparse matrix
-        y : one label or value per row
+        X : pandas or polars frame, array or sparse matrix; or a Dask DataFrame of any size
+        y : one label or value per row, or a column for each of several targets
         sample_weight : one weight per row, optional
             A row of weight 0 counts as absent.
         groups : one label per row, optional
@@ -216,64 +201,68 @@ class _AutoStack(Ensemble):
         """
         started = time.perf_counter()
         self._begin_fit()
-        recipe, budget, keep = self._read_recipe(), math.inf, Keep.of(self.keep_rows)
-        if recipe is None:
+        budget, keep = math.inf, Keep.of(self.keep_rows)
+        if self.from_recipe is None:
             budget = limit("time_budget", self.time_budget, "seconds")
             planning.check_search_ends(budget, self.max_models)
-        carried = {key: self._own_or_recipes(key, recipe) for key in CARRIED}
-        roles = Roles.of(carried)
+        first = self._read_recipe(
+            None if is_partitioned(y) else next(iter(target_columns(y) or [None]))
+        )
+        carried = {key: self._own_or_recipes(key, first) for key in CARRIED}
+        roles, seed, sample = Roles.of(carried), seed_of(self.random_state, self.store), None
+        if is_partitioned(X):
+            given = X, y, sample_weight, groups
+            sample = Sample(given, roles, is_classifier(self), seed, self.client, self.n_jobs)
+            sample.refuse(self.cv, validation)
+            X, y, sample_weight, groups = sample.arguments
         problem = Problem(X, y, sample_weight, groups, validation, roles, is_classifier(self))
-        seed, present = (
-            seed_of(self.random_state, self.store),
-            np.flatnonzero(problem.target.present),
-        )
-        target = problem.target.take(present)
-        metric, own = (
-            find_metric(carried["metric"], target),
-            planning.own_families(self.extra_candidates, target, seed),
-        )
-
-        rule = None
-        if recipe is not None and recipe.decision and target.classes is not None:
-            rule = Rule.checked(target.classes, **recipe.decision)
+        goals = {name: self._goal(name, problem.known_target(name), seed) for name in problem.names}
+        goal = next(iter(goals.values()))
 
         self._warn(*problem.parse(carried["column_kinds"], carried["monotone"], Reading.of(X)))
         embed = carried["text_encoder"] and partial(self._embed, carried["text_encoder"], budget)
-        schema, table = problem.encode(_CHARACTERS_PER_SECOND * budget, _any_raw(own), keep, embed)
-        self._describe(schema, metric.name)
-        target = self._guard(problem, schema, table)
-        splits = problem.splits(self.cv, seed)
-        monotone = read_monotone(carried["monotone"], schema, table, target)
-        if own and monotone is not None:
-            raise ValueError("monotone cannot be promised for extra_candidates. Leave one out.")
-        choice = CombinerChoice(
-            Origin.SEARCH, self.final_estimator, metric, seed, monotone is not None
+        schema, table = problem.encode(
+            _CHARACTERS_PER_SECOND * budget, _any_raw(goal.own), keep, embed
         )
-        plan = self._plan(recipe, own, budget, Needs(target, choice.is_monotone, keep))
-        self._warn(*planning.rows_kept_by(plan, own, keep))
-        data = Dataset(
-            table,
-            target,
-            metric.objective,
-            monotone,
-            schema.calendar(roles.time_column),
-            keep is Keep.ROWS,
-        )
-        fingerprints = Fingerprints.of(table, keep)
-        watcher = Watcher(on_progress, self.verbose, smooth_metric(metric, target), self.max_models)
-        request = self._request(started, budget, plan, choice, target, watcher)
-        with watcher.watching(budget - (time.perf_counter() - started)):
-            found = run_search(request, data, splits, open_store(self.store), self.client)
+        self._describe(schema, goal.metric.name)
+        self._warn(*problem.follow_time(schema, table, self.cv))
+        self._warn(*problem.keep_copies_apart(table, self.cv), *ignored_counters(schema))
+        if sample is None or sample.is_whole:
+            splits, rest = problem.splits(self.cv, seed), None
+        else:
+            splits, rest = sample.split(problem, schema, seed)
+        shared = Shared(problem, schema, table, splits, rest, seed, on_progress, name_of(y))
 
-        sample = table.take(sample_rows(len(table), _ROWS_TO_TIME))
-        members = SearchMembers(
-            schema, found.bags, fingerprints, as_plain(carried), sample, keep is Keep.ROWS
-        )
-        candidates = self._candidates(found, problem, members, own, name_of(y))
-        candidates.sample = table.take(rows_to_sample(splits[-1].train, table.n_columns))
-        self._finish_fit(stack_of(candidates, choice, found, recipe, data, budget), rule)
-        self._warn_of_surprises(candidates, own)
+        def search(model: Self, position: int) -> None:
+            """Each target gets an equal share of the time that is left."""
+            start, name = time.perf_counter() if position else started, problem.names[position]
+            share = max(started + budget - start, _LEAST_SHARE * budget) / (len(goals) - position)
+            _AutoStack._search(model, shared, goals[name], start, share)
+
+        self._fit_each(zip(goals, range(len(goals)), strict=True), search)
         return self
+
+    def _goal(self, name: str | None, target: Target, seed: int) -> Goal:
+        recipe, rule = self._read_recipe(name), None
+        carried = {key: self._own_or_recipes(key, recipe) for key in CARRIED}
+        if recipe is not None and recipe.decision and target.classes is not None:
+            rule = Rule.checked(target.classes, **recipe.decision)
+        own = planning.own_families(self.extra_candidates, target, seed)
+        return Goal(name, recipe, carried, find_metric(carried["metric"], target), own, rule)
+
+    def _search(self, shared: Shared, goal: Goal, started: float, budget: float) -> None:
+        self.metric_name_, self._first_scored = (
+            goal.metric.name,
+            shared.problem.scored_rows[0].start,
+        )
+        self._finish_fit(
+            TargetSearch(self, shared, goal, self._warn).run(started, budget), goal.rule
+        )
+        if not self.estimate_.beats_baseline:
+            self._warn(
+                f"Nothing clearly beat the constant baseline: {self.estimate_}, against "
+                f"{plain_number(self.estimate_.baseline)} for always guessing the same."
+            )
 
     def _embed(self, source: Any, budget: float, columns: list[Any]) -> Sentences | None:
         seconds = _SHARE_TO_EMBED * budget
@@ -303,20 +292,12 @@ class _AutoStack(Ensemble):
         """It may have come from a recipe."""
         return self.metric or cast(SearchMembers, self.predictor_.members).carried["metric"]
 
-    def _guard(self, problem: Problem, schema: Schema, table: Table) -> Target:
-        """Look for leaks before the search, and return the target with any copies grouped."""
-        self._warn(*problem.follow_time(schema, table, self.cv))
-        self._warn(*problem.keep_copies_apart(table, self.cv))
-        target = problem.target.take(np.flatnonzero(problem.target.present))
-        self._warn(*ignored_counters(schema), *giveaways(schema, table, target))
-        return target
-
-    def _read_recipe(self) -> Recipe | None:
+    def _read_recipe(self, target: str | None) -> Recipe | None:
         if self.from_recipe is None:
             return None
-        recipe = Recipe.read(self.from_recipe)
-        if recipe.task != self._task:
-            raise ValueError(f"The recipe is for {recipe.task}, but this is {self._task}.")
+        recipe = Recipe.read(self.from_recipe, target)
+        if recipe.task != task_of(self):
+            raise ValueError(f"The recipe is for {recipe.task}, but this is {task_of(self)}.")
         if recipe.has_scorer and self.metric is None:
             raise ValueError(
                 "The recipe was made with a scorer of your own, which it cannot hold. Pass that "
@@ -324,110 +305,18 @@ class _AutoStack(Ensemble):
             )
         return recipe
 
-    @property
-    def _task(self) -> str:
-        return "classification" if is_classifier(self) else "regression"
-
     def _own_or_recipes(self, key: str, recipe: Recipe | None) -> Any:
         value = getattr(self, key)
         return value if value is not None or recipe is None else recipe.carried[key]
 
-    def _plan(
-        self, recipe: Recipe | None, own: dict[str, Family], budget: float, needs: Needs
-    ) -> Plan:
-        if recipe is not None:
-            return recipe.plan(own, needs)
-        return planning.plan_search(self.include, self.exclude, own, budget, needs)
-
-    def _request(
-        self,
-        started: float,
-        budget: float,
-        plan: Plan,
-        choice: CombinerChoice,
-        target: Target,
-        on_progress: Any,
-    ) -> Request:
-        combiner = choice.combiner(OutOfFold({}, {}, target), is_checked=False)
-        metric = choice.metric_for([OutOfFold({}, {}, target)])
-        seconds, megabytes = self.max_seconds_per_model, self.max_megabytes_per_model
-        cores = count_cores(self.n_jobs)
-        if megabytes is not None and self.client is not None:
-            raise ValueError(
-                "`max_megabytes_per_model` cannot be enforced on a cluster, as Dask cannot end a "
-                "task. Give the workers a --memory-limit."
-            )
-        # Fixed weights and meta-learners cannot say who deserves more fits.
-        if not isinstance(combiner, Combiner) or isinstance(combiner, Average | Vote):
-            combiner = ForMetric(metric)
-        return Request(
-            started=started,
-            budget=budget * (1 if self.max_latency_ms is None else 1 - _SHARE_TO_MEET_A_LATENCY),
-            metric=metric,
-            combiner=combiner,
-            plan=plan,
-            max_models=self.max_models,
-            seconds_per_model=limit("max_seconds_per_model", seconds, "seconds"),
-            megabytes_per_model=limit("max_megabytes_per_model", megabytes, "megabytes"),
-            keeps_everyone=self.final_estimator is not None,
-            count_slots=lambda: cores,
-            seed=choice.seed,
-            on_progress=on_progress,
-        )
-
-    def _candidates(
-        self,
-        found: SearchResult,
-        problem: Problem,
-        members: SearchMembers,
-        own: dict[str, Family],
-        target_name: str,
-    ) -> Candidates:
-        (scored, index), present = problem.scored_rows, problem.target.present
-        assert members.sample is not None
-        probed = rows_to_probe(found.one_fold, found.everyone.target, members.sample.n_columns)
-        records = [
-            CandidateRecord(
-                c.name, np.nan, c.n_fits, c.seconds, c.state, c.reason, 1, c.family, c.ended
-            )
-            for c in found.candidates
-        ]
-        self._first_scored = scored.start
-        return Candidates(
-            Origin.SEARCH,
-            type(self).__name__,
-            target_name,
-            [found.everyone],
-            found.contenders,
-            records,
-            InputRows(np.flatnonzero(present) - scored.start, len(present[scored]), index),
-            members,
-            found.folds,
-            {name: Bag([fit.model]) for name, fit in found.fits_on_it.items()},
-            (problem.held_out_rows(probed), probed),
-            steering=found.steering,
-            will_improve=not problem.has_validation,
-            scope=problem.scope,
-            n_jobs=self.n_jobs,
-            recipe_header={"task": self._task, **members.carried, "folds": found.n_folds},
-            recipe_members={
-                c.name: describe_member(c, own) for c in found.candidates if c.name in found.bags
-            },
-        )
-
-    def _warn_of_surprises(self, candidates: Candidates, own: dict[str, Family]) -> None:
-        for each in candidates.records:
-            is_stopped_own = each.name in own and each.state == State.STOPPED
-            broke_limit = is_stopped_own or "MemoryError" in each.reason
-            if each.state == State.FAILED or broke_limit:
-                self._warn(f"Candidate {each.name!r} {each.state}: {each.reason}")
-        if not self.estimate_.beats_baseline:
-            self._warn(
-                f"Nothing clearly beat the constant baseline: {self.estimate_}, against "
-                f"{plain_number(self.estimate_.baseline)} for always guessing the same."
-            )
+    @property
+    @for_each_target()
+    def rows_used_(self) -> int:
+        """The rows that were learnt from. Of a table in parts, those that there was time for."""
+        return self._assessment.n_rows
 
     @property
+    @for_each_target()
     def folds_(self) -> list[tuple[Array, Array]]:
         """The training and held-out positions of each fold, as `cv=` takes them."""
         candidates = self._stack(AttributeError).candidates
@@ -435,6 +324,7 @@ class _AutoStack(Ensemble):
         return [(positions[fold.train], positions[fold.held_out]) for fold in candidates.folds]
 
     @property
+    @for_each_target()
     def correction_(self) -> str | None:
         """What follows the blend: None, "calibration" or "second layer"."""
         correction = self._predictor.correction
@@ -445,9 +335,10 @@ class _AutoStack(Ensemble):
 
         Pass it as `from_recipe` to train the same stack on new data with no search.
         """
-        if (recipe := self._assessment.recipe) is None:
+        recipes = {name: each.assessment.recipe for name, each in self._as_models().items()}
+        if None in recipes.values():
             raise ValueError("A recipe holds weights, so it cannot describe your own meta-learner.")
-        text = json.dumps(recipe, indent=1)
+        text = json.dumps(joined_recipes(recipes), indent=1)
         if path is not None:
             with replacing(Path(path)) as scratch:
                 scratch.write_text(text + "\n", encoding="utf-8")

@@ -1,7 +1,9 @@
 """From the arguments of an automatic stack's `fit` to what its search works on."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -26,7 +28,8 @@ from outfold.estimators.automatic.roles import read_kinds
 from outfold.folds import Fold, forward_folds, make_folds
 from outfold.keeping import Keep
 from outfold.search.splits import Splits
-from outfold.target import read_target
+from outfold.several_targets import Columns, joint_target, read_column, target_columns
+from outfold.target import Target, read_target
 
 _MOST_CLASSES = 1000
 _IN_TIME_ORDER = (
@@ -55,22 +58,76 @@ class Problem:
     ) -> None:
         self._given, self._roles = [X], roles
         self._times: Array | None = None  # of a series that was found
-        self.scope = ""
+        self.scope, self.time_name = "", str(roles.time_column)
         self._frames = [as_frame(X)]
         self._n_training = count_rows(self._frames[0])
         weights = roles.given_or_read(weights, "sample_weight", "weight_column", self._frames[0])
         groups = roles.given_or_read(groups, "groups", "group_column", self._frames[0])
+        if not (
+            validation is None
+            or (isinstance(validation, tuple | list) and len(validation) in (2, 3))
+        ):
+            raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
+        if (columns := target_columns(y)) is None:
+            self._read_target(y, weights, groups, validation, classify)
+            self._targets: dict[str | None, Target] = {None: self.target}
+            self._is_weighted = True
+        else:
+            self._read_targets(columns, weights, groups, validation, classify)
+        if (width := max(each.width for each in self._targets.values())) > _MOST_CLASSES:
+            raise ValueError(
+                f"The target has {width:,} classes, and the limit is {_MOST_CLASSES:,}. If it is a "
+                "quantity, treat it as regression."
+            )
+        self._validating = np.arange(self._n_training, len(self.target))
+
+    def _read_target(
+        self, y: Any, weights: Any, groups: Any, validation: Any, classify: bool
+    ) -> None:
         self.target = read_target(
             y, self._n_training, classify=classify, sample_weight=weights, groups=groups
         )
-        if self.target.width > _MOST_CLASSES:
-            raise ValueError(
-                f"The target has {self.target.width:,} classes, and the limit is "
-                f"{_MOST_CLASSES:,}. If it is a quantity, treat it as regression."
-            )
         if validation is not None:
             self._add_validation(validation, groups, classify)
-        self._validating = np.arange(self._n_training, len(self.target))
+
+    def _read_targets(
+        self, columns: Columns, weights: Any, groups: Any, validation: Any, classify: bool
+    ) -> None:
+        """`target` then has the rows that any of them has, and what the folds are stratified by."""
+        zeros = np.zeros(len(next(iter(columns.values()))))
+        if validation is not None:
+            later = target_columns(validation[1], list(columns)) or {}
+            columns = {
+                name: pd.concat([each, later[name]], ignore_index=True)
+                for name, each in columns.items()
+            }
+            validation = validation[0], np.zeros(count_rows(validation[1])), *validation[2:]
+        self._read_target(zeros, weights, groups, validation, False)
+        self._is_weighted = self.target.weights is not None
+        targets = {name: read_column(each, classify, self.target) for name, each in columns.items()}
+        is_known = np.any([each.present for each in targets.values()], axis=0)
+        if not is_known.all():
+            self.target = replace(self.target, weights=self.target.unit_weights * is_known)
+        self.target, self._targets = joint_target(targets, self.target), dict(targets.items())
+
+    @property
+    def names(self) -> list[str | None]:
+        """Of several targets. A lone one is None."""
+        return list(self._targets)
+
+    def target_of(self, name: str | None) -> Target:
+        """On every row, with weight 0 where it is blank."""
+        return replace(self._targets[name], groups=self.target.groups)
+
+    def known_target(self, name: str | None) -> Target:
+        """On the rows that count for it."""
+        target = self.target_of(name)
+        target = target.take(np.flatnonzero(target.present))
+        return target if self._is_weighted else replace(target, weights=None)
+
+    def known_rows(self, name: str | None, table: Table) -> Table:
+        is_known = self._targets[name].present[self.target.present]
+        return table if is_known.all() else table.take(np.flatnonzero(is_known))
 
     @property
     def has_validation(self) -> bool:
@@ -84,8 +141,6 @@ class Problem:
         return slice(self._n_training if self.has_validation else 0, None), index
 
     def _add_validation(self, validation: Any, groups: Any, classify: bool) -> None:
-        if not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
-            raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
         (X, y, *rest), roles, training = validation, self._roles, self.target
         frame, name = as_frame(X), "the validation table"
         weights = roles.given_or_read(
@@ -154,10 +209,16 @@ class Problem:
 
     def follow_time(self, schema: Schema, table: Table, cv: Any) -> list[str]:
         """Validate a series in time order, unless `cv` says otherwise. Returns what to say."""
-        if not self.makes_shuffled_folds(cv):
-            return []
+        notes: list[str] = []
+        for name in self.names:
+            if self.makes_shuffled_folds(cv):
+                found = self._follow_time(schema, table, cv, self.target_of(name))
+                notes = found if self._times is not None else notes or found
+        return notes
+
+    def _follow_time(self, schema: Schema, table: Table, cv: Any, target: Target) -> list[str]:
         present = self.target.present
-        target = self.target.take(np.flatnonzero(present))
+        target = target.take(np.flatnonzero(present))
         if (dates := find_dates(schema, table, target)) is None:
             likeness = likeness_of_neighbours(target) if _is_one_of(cv, "auto") else 0
             return [_LIKE_NEIGHBOURS.format(likeness)] if likeness else []
@@ -167,6 +228,7 @@ class Problem:
             with suppress(ValueError):  # every group may go on to the end
                 forward_folds(times, None, self.target)
                 self._times, self.scope = times, f"for rows that are later in {dates.name!r}"
+                self.time_name = dates.name
                 return [_IN_TIME_ORDER.format(dates.name)]
         self.scope = f"for rows from the same period of {dates.name!r}, not for later ones"
         return []
@@ -190,13 +252,19 @@ class Problem:
             raise ValueError(f"{seen}. Validate on other rows.")
         return [f"{seen}, and are left out."] if is_seen.any() else []
 
-    def held_out_rows(self, rows: Array) -> Any:
+    def held_out_rows(self, name: str | None, rows: Array) -> Any:
         """As any raw candidate needs them, from their positions among the rows that have weight."""
-        positions = np.flatnonzero(self.target.present)[rows] - self.scored_rows[0].start
+        positions = np.flatnonzero(self._targets[name].present)[rows] - self.scored_rows[0].start
         is_frame = self._with_raw and nw.dependencies.is_into_dataframe(self._given[-1])
         return _safe_indexing(self._given[-1] if is_frame else self._frames[-1], positions)
 
-    def splits(self, cv: Any, seed: int) -> Splits:
+    def ranks_in_time(self) -> Array | None:
+        """By the time column, or by the dates of a series that was found."""
+        column = self._roles.read("time_column", self._frames[0])
+        return self._times if column is None else ranks_in_time(column)
+
+    def splits(self, cv: Any, seed: int) -> Callable[[Target], Splits]:
+        """For any of its targets, which all get the same folds."""
         roles, target, frame = self._roles, self.target, self._frames[0]
         is_automatic = _is_one_of(cv, "auto", "shuffle")
         is_count = isinstance(cv, Integral) and roles.time_column is not None
@@ -215,19 +283,18 @@ class Problem:
             groups = target.groups
             if groups is not None and np.isin(groups[fold.held_out], groups[fold.train]).any():
                 raise ValueError("The validation table shares groups with the training rows.")
-            return Splits(target, seed, [fold], n_training=self._n_training)
-        if (column := roles.read("time_column", frame)) is not None:
-            if is_count and cv < 1:
-                raise ValueError(f"cv must be 1 or more, not {cv}.")
-            self._times = ranks_in_time(column)
-        if (times := self._times) is not None:
+            return partial(Splits, seed=seed, folds=[fold], n_training=self._n_training)
+        if is_count and cv < 1:
+            raise ValueError(f"cv must be 1 or more, not {cv}.")
+        if (times := self.ranks_in_time()) is not None:
             folds = forward_folds(times, cv if is_count else None, target)
-            return Splits(target, seed, folds, times)
+            return partial(Splits, seed=seed, folds=folds, times=times)
         if (column := roles.read("fold_column", frame)) is not None:
             cv, is_automatic = _folds_from(column), False
         if is_automatic:
-            return Splits(target, seed)
-        return Splits(target, seed, *make_folds(cv, frame, target, seed))
+            return partial(Splits, seed=seed, dealt_by=target)
+        folds, times = make_folds(cv, frame, target, seed)
+        return partial(Splits, seed=seed, folds=folds, times=times)
 
 
 def _is_one_of(cv: Any, *words: str) -> bool:

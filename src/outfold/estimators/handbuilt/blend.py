@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.utils import _safe_indexing
+from sklearn.utils import Bunch, _safe_indexing
 
 from outfold.arrays import Array
 from outfold.assessment.in_fold import find_in_fold, settle_in_fold
@@ -15,10 +15,14 @@ from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.predictor import Predictor
 from outfold.ensemble.user_members import UserMembers
 from outfold.estimators import members
-from outfold.estimators.base import Classifier, Ensemble, Regressor
-from outfold.estimators.handbuilt.fold_loop import FoldLoop, Learners
+from outfold.estimators.base import Ensemble
+from outfold.estimators.by_target import for_each_target
+from outfold.estimators.handbuilt import fitted_members
+from outfold.estimators.handbuilt.fold_loop import FoldLoop, Learners, loops_of
 from outfold.estimators.handbuilt.gate import Gate, apply_gate
+from outfold.estimators.handbuilt.routing import router_of
 from outfold.estimators.members import Layer, as_layers
+from outfold.estimators.tasks import Classifier, Regressor
 from outfold.folds import Fold, holdout_fold
 from outfold.learners.contract import Dataset
 from outfold.learners.estimator import EstimatorModel
@@ -58,7 +62,8 @@ _PARAMETERS = """
     client : Dask client or scheduler address, optional
         Run the fits on that cluster.
     random_state : int, optional
-        Seeds the split, and members that have no seed of their own.
+        Seeds the split, and members that have no seed of their own. Without it, the split is still
+        the same in every fit.
     verbose : int
         1 prints each member's fitting time to standard error, and -1 hides the progress bar.
 
@@ -85,6 +90,8 @@ _PARAMETERS = """
 
 class _Blend(Ensemble):
     holdout_rows_: Array
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
 
     def __init__(
         self,
@@ -134,24 +141,24 @@ class _Blend(Ensemble):
         Parameters
         ----------
         X : array, sparse matrix, pandas or polars frame
-        y : one label or value per row
+        y : one label or value per row, or a column for each of several targets
         sample_weight : one weight per row, optional
             For the members, the combiner and every score.
         groups : one label per row, optional
             No group is on both sides of a split.
         **fit_params
-            ``member__parameter=value``. A value with one entry per row is cut to each fold's rows.
+            ``member__parameter=value``, or what members request through metadata routing. A value
+            with one entry per row is cut to each fold's rows.
         """
         self._begin_fit()
         self.__dict__.pop("gate_", None)
-        loop = FoldLoop(self, X, y, sample_weight, groups, fit_params, self._reserves(), True)
-        self._warn(*loop.notes)
-        self._fit_members(loop)
-        self._finish_fit(loop.finish(self.holdout_rows_))
+        loops = loops_of(self, X, y, sample_weight, groups, fit_params, self._reserves(), True)
+        self._fit_each(((each.name, each) for each in loops), _Blend._fit_members)
         return self
 
     def _fit_members(self, loop: FoldLoop) -> None:
         data, layers = loop.data, loop.learners
+        self._warn(*loop.notes)
         if len(layers) > 1:
             raise ValueError("A blend has one layer of members. For more, use a stack.")
         if not (isinstance(self.holdout, Real) and 0 < self.holdout < 1):
@@ -160,13 +167,26 @@ class _Blend(Ensemble):
         if self.gate is None and all(is_frozen(each.estimator) for each in layers[0].values()):
             fold = Fold(rows[:0], rows)  # nobody needs rows to train on
         else:
-            fold = holdout_fold(rows, data.target, self.holdout, loop.seed)
-        self.holdout_rows_ = fold.held_out
+            (fold,), _ = loop.split(
+                lambda every: (
+                    [
+                        holdout_fold(
+                            np.arange(len(every.target)),
+                            every.target,
+                            self.holdout,
+                            loop.split_seed,
+                        )
+                    ],
+                    None,
+                )
+            )
+        self.holdout_rows_ = loop.as_input_rows(fold.held_out)
         if self.gate is None:
-            loop.add_layer(data, layers[0], [fold])
+            loop.add_layer(data, layers[0], [fold], may_share=True)
         else:
             self._fit_through_gate(self.gate, loop, fold)
         self._check_frozen_rows(loop.tables[-1], layers[0] | loop.reserves)
+        self._finish_fit(loop.finish(fold.held_out))
 
     def _check_frozen_rows(self, table: OutOfFold, learners: Learners) -> None:
         frozen = [name for name, each in learners.items() if is_frozen(each.estimator)]
@@ -179,7 +199,7 @@ class _Blend(Ensemble):
 
     def _fit_through_gate(self, gate: Gate, loop: FoldLoop, fold: Fold) -> None:
         data, firsts, reserves = loop.data, loop.learners[0], loop.reserves
-        inner = holdout_fold(fold.train, data.target, _GATE_FRACTION, loop.seed)
+        inner = holdout_fold(fold.train, data.target, _GATE_FRACTION, loop.split_seed)
         X, target = _safe_indexing(data.features, inner.held_out), data.target.take(inner.held_out)
         self._gate_rows = Dataset(X, target)
         learners = firsts | reserves
@@ -229,9 +249,34 @@ class _Blend(Ensemble):
         return cast(UserMembers, self._predictor.members)
 
     @property
-    def named_estimators_(self) -> dict[str, list[Any]]:
-        """By member name, the fitted copies that predict new rows."""
-        return {name: fits for layer in self._members.estimators() for name, fits in layer.items()}
+    @for_each_target()
+    def named_estimators_(self) -> Any:
+        """By member name, and as attributes: the list of fitted copies that predict new rows.
+
+        Each list also answers as one estimator, with the mean of its copies.
+        """
+        return fitted_members.named_estimators(self._members, self.estimators)
+
+    @property
+    @for_each_target()
+    def estimators_(self) -> list[Any]:
+        """Each member that is not dropped: its one fitted copy, or else the list of them."""
+        return fitted_members.each_estimator(self._members)
+
+    @property
+    @for_each_target(lambda _, found: next(iter(found.values())))
+    def stack_method_(self) -> list[str]:
+        """The method that each of `estimators_` is asked by."""
+        return fitted_members.stack_methods(self._members)
+
+    @property
+    def named_estimators(self) -> Any:
+        """The unfitted members, by name and as attributes."""
+        return Bunch(**members.by_name(self.estimators))
+
+    def get_metadata_routing(self) -> Any:
+        """Where `fit` and `predict` send metadata, while scikit-learn's routing is on."""
+        return router_of(self, self._reserves())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = super().get_params(deep)

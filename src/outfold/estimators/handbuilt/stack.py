@@ -1,20 +1,25 @@
 """Out-of-fold stacking."""
 
 from numbers import Integral
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin
+from sklearn.utils import Bunch
 
 from outfold.arrays import Array
-from outfold.combiners.features import meta_feature_names, meta_features
-from outfold.combiners.pool import Pool
+from outfold.combiners.features import meta_features
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.predictor import Predictor
 from outfold.ensemble.user_members import UserMembers
 from outfold.estimators import members
-from outfold.estimators.base import Classifier, Ensemble, Regressor
-from outfold.estimators.handbuilt.fold_loop import FoldLoop
+from outfold.estimators.base import Ensemble
+from outfold.estimators.by_target import for_each_target
+from outfold.estimators.handbuilt import fitted_members
+from outfold.estimators.handbuilt.fold_loop import FoldLoop, loops_of
+from outfold.estimators.handbuilt.routing import router_of
+from outfold.estimators.handbuilt.transforming import MetaFeatures
+from outfold.estimators.tasks import Classifier, Regressor
 from outfold.folds import in_time_order, make_folds
 from outfold.learners.contract import Dataset
 from outfold.learners.inspection import refuse_if_fitted
@@ -49,7 +54,8 @@ _PARAMETERS = """
     client : Dask client or scheduler address, optional
         Run the fits on that cluster.
     random_state : int, optional
-        Seeds the folds, and members that have no seed of their own.
+        Seeds the folds, and members that have no seed of their own. Without it, a number of folds
+        is still the same in every fit.
     verbose : int
         1 prints each member's fitting time to standard error, and -1 hides the progress bar.
 
@@ -76,6 +82,8 @@ _PARAMETERS = """
 
 
 class _Stack(TransformerMixin, Ensemble):
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+
     def __init__(
         self,
         estimators: Any,
@@ -117,31 +125,35 @@ class _Stack(TransformerMixin, Ensemble):
         Parameters
         ----------
         X : array, sparse matrix, pandas or polars frame
-        y : one label or value per row
+        y : one label or value per row, or a column for each of several targets
         sample_weight : one weight per row, optional
             For the members, the combiner and every score.
         groups : one label per row, optional
             No group is on both sides of a split.
         **fit_params
-            ``member__parameter=value``. A value with one entry per row is cut to each fold's rows.
+            ``member__parameter=value``, or what members request through metadata routing. A value
+            with one entry per row is cut to each fold's rows.
         """
         self._begin_fit()
         is_random = self.cv is None or isinstance(self.cv, Integral)
-        loop = FoldLoop(self, X, y, sample_weight, groups, fit_params, [], is_random)
-        self._warn(*loop.notes)
-        self._fit_layers(loop)
-        self._finish_fit(loop.finish())
+        loops = loops_of(self, X, y, sample_weight, groups, fit_params, [], is_random)
+        self._fit_each(((each.name, each) for each in loops), _Stack._fit_layers)
         return self
 
     def _fit_layers(self, loop: FoldLoop) -> None:
         data, layers = loop.data, loop.learners
+        self._warn(*loop.notes)
         if self.refit not in ("auto", True, False):
             raise ValueError(f"refit must be 'auto', True or False, not {self.refit!r}.")
         for name, learner in (item for layer in layers for item in layer.items()):
             refuse_if_fitted(name, learner.estimator)
         target = data.target
-        folds, times = make_folds(self.cv, data.features, target, loop.seed)
-        self.folds_ = [(fold.train, fold.held_out) for fold in folds]
+        folds, times = loop.split(
+            lambda rows: make_folds(self.cv, rows.features, rows.target, loop.split_seed)
+        )
+        self.folds_ = [
+            (loop.as_input_rows(fold.train), loop.as_input_rows(fold.held_out)) for fold in folds
+        ]
         refit = folds[0].ordered if self.refit == "auto" else self.refit
         covered = np.ones(len(target), dtype=bool)
         for depth, learners in enumerate(layers):
@@ -157,7 +169,8 @@ class _Stack(TransformerMixin, Ensemble):
                     "another holds out. Use more splits or fewer layers."
                 )
             everything = in_time_order(np.flatnonzero(covered), times)
-            loop.add_layer(data, learners, folds, everything if refit else None, times)
+            loop.add_layer(data, learners, folds, everything if refit else None, times, not depth)
+        self._finish_fit(loop.finish())
 
     def _hold(self, predictor: Predictor, assessment: AnyAssessment) -> None:
         super()._hold(predictor, assessment)
@@ -168,9 +181,34 @@ class _Stack(TransformerMixin, Ensemble):
         return cast(UserMembers, self._predictor.members)
 
     @property
-    def named_estimators_(self) -> dict[str, list[Any]]:
-        """By member name, the fitted copies that predict new rows."""
-        return {name: fits for layer in self._members.estimators() for name, fits in layer.items()}
+    @for_each_target()
+    def named_estimators_(self) -> Any:
+        """By member name, and as attributes: the list of fitted copies that predict new rows.
+
+        Each list also answers as one estimator, with the mean of its copies.
+        """
+        return fitted_members.named_estimators(self._members, self.estimators)
+
+    @property
+    @for_each_target()
+    def estimators_(self) -> list[Any]:
+        """Each member that is not dropped: its one fitted copy, or else the list of them."""
+        return fitted_members.each_estimator(self._members)
+
+    @property
+    @for_each_target(lambda _, found: next(iter(found.values())))
+    def stack_method_(self) -> list[str]:
+        """The method that each of `estimators_` is asked by."""
+        return fitted_members.stack_methods(self._members)
+
+    @property
+    def named_estimators(self) -> Any:
+        """The unfitted members, by name and as attributes."""
+        return Bunch(**members.by_name(self.estimators))
+
+    def get_metadata_routing(self) -> Any:
+        """Where `fit` and `predict` send metadata, while scikit-learn's routing is on."""
+        return router_of(self, [])
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = super().get_params(deep)
@@ -180,24 +218,12 @@ class _Stack(TransformerMixin, Ensemble):
         super().set_params(**members.set_members(self, params))
         return self
 
-    @property
-    def _feature_makers(self) -> list[str]:
-        """The last layer, or those of it that a latency limit left to a meta-learner."""
-        combination = self._predictor.combination
-        return list(self._members.bags) if isinstance(combination, Pool) else combination.members
-
-    def _check_is_whole(self) -> None:
-        if not self._members.is_whole:
-            raise ValueError(
-                "transform needs every member, and a model file holds those with weight."
-            )
+    def _meta_features(self) -> MetaFeatures:
+        return MetaFeatures({name: each.predictor for name, each in self._as_models().items()})
 
     def transform(self, X: Any) -> Any:
         """The features that the meta-learner gets for new rows."""
-        self._check_is_whole()
-        fitted = self._members
-        outputs, columns = fitted.outputs(fitted.encode(X), self._feature_makers)
-        return meta_features(outputs, fitted.classes, columns)
+        return self._meta_features().of_new_rows(X)
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit, and return the out-of-fold meta features, so that a later step is safe to train.
@@ -205,26 +231,14 @@ class _Stack(TransformerMixin, Ensemble):
         This differs from ``fit(X, y).transform(X)``, whose members have seen the rows.
         """
         self.fit(X, y, **fit_params)
-        table, columns = (
-            self._stack().candidates.table,
-            self._stack().combining.choice.passed_through,
-        )
-        return meta_features(
-            table.only(self._feature_makers).predictions, table.target.classes, columns
+        stacks: Any = {name: each.assessment.stack for name, each in self._as_models().items()}
+        return self._meta_features().out_of_fold(
+            {name: stacks[name].candidates for name in stacks}, X
         )
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` gives."""
-        self._check_is_whole()
-        names = meta_feature_names(self._feature_makers, self._members.classes)
-        if self._members.passthrough:
-            if input_features is None:
-                unnamed = [f"x{position}" for position in range(self._members.n_features or 0)]
-                input_features = (
-                    (originals := self._members.originals) and originals.names
-                ) or unnamed
-            names += map(str, input_features)
-        return np.asarray(names, dtype=object)
+        return np.asarray(self._meta_features().names(input_features), dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = members.with_members_tags(super().__sklearn_tags__(), self)

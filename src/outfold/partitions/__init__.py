@@ -1,0 +1,1 @@
+"""Tables that no one machine holds, as Dask collections."""
