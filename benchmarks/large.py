@@ -3,7 +3,6 @@
 import argparse
 import multiprocessing
 import threading
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
@@ -43,6 +42,10 @@ def write(path: Path) -> None:
         rows_of(int(path.stem)).to_parquet(path, compression=None, use_dictionary=False)
 
 
+def first_rows(path: Path) -> pd.DataFrame:
+    return pd.read_parquet(path)[:25_000]
+
+
 def loss_of(model) -> float:
     test = rows_of(10**6)[:50_000]
     return round(root_mean_squared_error(test.pop("y"), model.predict(test)), 4)
@@ -75,9 +78,8 @@ def in_parts(files: list[Path], budget: float) -> dict:
         spent = seconds(model.fit, rows.drop(columns="y"), rows["y"])
         ended.set()
         print(model.leaderboard().iloc[:8, [0, 1, 5, 6]], flush=True)
-        some = dd.from_map(pd.read_parquet, files[: max(len(files) // 10, 2)])
-        start = time.perf_counter()
-        count = model.predict(some).count().compute()
+        some = [dd.from_map(first_rows, files[:1] * count) for count in (2, 20)]
+        times = [seconds(model.predict(each).count().compute) for each in some]
         return {
             "rows": len(files) * ROWS_PER_FILE,
             "GB": round(len(files) * ROWS_PER_FILE * BYTES_PER_ROW / 1e9, 1),
@@ -86,7 +88,7 @@ def in_parts(files: list[Path], budget: float) -> dict:
             "caller MB": round(peaks[0] / 1e6),
             "worker MB": round(peaks[1] / 1e6),
             "workers killed": sum(not each.is_running() for each in workers),
-            "predicted": f"{count:,} in {time.perf_counter() - start:.1f} s",
+            "predict 50,000 and 500,000 s": [round(each, 1) for each in times],
             "estimate": round(model.estimate_.value, 4),
             "loss": loss_of(model),
         }

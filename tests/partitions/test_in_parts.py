@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import log_loss
 from sklearn.metrics import root_mean_squared_error as rmse
 
 from outfold import AutoStackClassifier, AutoStackRegressor, load, read_table
@@ -38,7 +39,7 @@ def small_memory(monkeypatch):
     """Samples of about 6,000 rows."""
     usual = Workers.of
     monkeypatch.setattr(
-        Workers, "of", lambda *given: Workers(*[*vars(usual(*given)).values()][:2], 1e6)
+        Workers, "of", lambda *given: Workers(*[*vars(usual(*given)).values()][:2], 2e6)
     )
     monkeypatch.setattr(large_tables, "_BYTES_PER_CELL", 1e9)
 
@@ -246,5 +247,21 @@ def test_the_caller_gets_no_more_rows_from_ten_times_the_table(small_memory, mon
         AutoStackRegressor(**QUICK | {"include": ["linear"], "verbose": -1}).fit(
             *parts(table(n_rows).assign(y=lambda each: each["a"] + each["y"]), count=n_rows // 2000)
         )
-    # A sixth of the memory holds 5,200 rows of 32 bytes, and the first partition has 2,000.
-    assert sizes == pytest.approx([7200, 7200], rel=0.05)
+    # A sixth of the memory holds 10,400 rows of 32 bytes, and the first partition has 2,000.
+    assert sizes == pytest.approx([12_400, 12_400], rel=0.05)
+
+
+@pytest.mark.parametrize("cuts", [None, [0], [-0.6, 0.6]])
+def test_staged_boosting_predicts_new_rows_as_it_scored_the_held_out(small_memory, cuts, tmp_path):
+    rows, kind = table(30_000), AutoStackClassifier if cuts else AutoStackRegressor
+    rows["y"] = np.digitize(rows["y"], cuts) if cuts else rows["y"]
+    model = kind(**QUICK).fit(*parts(rows)).extract("lightgbm_in_parts")
+    model.save(tmp_path / "model")
+    again = load(tmp_path / "model")
+    loss = (
+        log_loss(np.digitize(TRUTH, cuts), again.predict_proba(NEW))
+        if cuts
+        else rmse(TRUTH, again.predict(NEW))
+    )
+    assert loss == pytest.approx(model.estimate_.value, rel=0.04)
+    assert model.estimate_.beats_baseline

@@ -69,23 +69,31 @@ class BoostingModel:
         self.__dict__["_checked"] = tree_text.Trees(self.trees)
 
     def predict(self, features: Table) -> Array:
+        return self.from_scores(self.scores(features))
+
+    def scores(self, features: Table) -> Array:
+        """The trees' sum, before the link."""
         matrix = self.inputs.encode(features)
         # For a few rows LightGBM is quicker, unless it has yet to be imported.
         is_few = len(features) < _FEWEST_ROWS_FOR_BITS and "lightgbm" in sys.modules
         if is_few or self.inputs.uses_sparse:
             scores = np.asarray(self._booster.predict(matrix, raw_score=True, num_threads=1))
-            scores = scores.reshape(len(features), -1)
-        else:
-            scores = self._in_batches.scores(matrix)
+            return scores.reshape(len(features), -1)
+        return self._in_batches.scores(matrix)
+
+    def from_scores(self, scores: Array) -> Array:
         if scores.shape[1] == 1 and not self.link.is_regression:
             return np.exp(-np.logaddexp(0, scores * _OF_TWO_CLASSES))
         return self.link.apply(scores)
 
     def in_graph(self, table: GraphTable) -> Value:
+        return self.link.apply_in_graph(self.scores_in_graph(table))
+
+    def scores_in_graph(self, table: GraphTable) -> Value:
         trees = tree_text.Trees(self.trees)
         scores = lightgbm_scores(trees, tree_inputs(self.inputs, table))
         is_binary = trees.n_outputs == 1 and not self.link.is_regression
-        return self.link.apply_in_graph(scores * [0, 1] if is_binary else scores)
+        return scores * [0, 1] if is_binary else scores
 
 
 def as_predictions(output: Array, link: Link) -> Array:
@@ -176,19 +184,27 @@ class Boosting(BuiltIn):
         factor = self.beside_lightgbm[2] * (2 if self.random_splits else 1)
         return float((31 / self.leaves) ** 0.7 * factor)
 
+    def scores_to_start_from(self, table: Table) -> Array | None:
+        """Raw scores, if the trees are to add to those of other models."""
+        return None
+
     def train(self, job: Job) -> Model:
         link, checkpoints = job.link, job.checkpoints
+        start = self.scores_to_start_from(job.table)
         inputs, matrix = self._fit_inputs(job)
         settings = self._settings(len(job.target), matrix.shape[1], job)
         if job.monotone is not None:
             settings["monotone_constraints"] = inputs.directions(job.monotone, matrix.shape[1])
-        rows = _dataset(matrix, job.target, link, len(inputs.native), settings)
+        rows = _dataset(matrix, job.target, link, len(inputs.native), settings).set_init_score(
+            start
+        )
         del matrix
         booster = lightgbm_booster(settings, rows)
         if len(checkpoints.table):
             watched = inputs.encode(checkpoints.table)
             # The labels are unused: `checkpoints` does the scoring.
             valid = rows.create_valid(watched, np.zeros(watched.shape[0]), params=rows.params)
+            valid.set_init_score(self.scores_to_start_from(checkpoints.table))
             booster.add_valid(valid, "held out")
 
         def held_out_predictions() -> Array:

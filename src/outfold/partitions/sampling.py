@@ -31,9 +31,8 @@ class Keys:
     def of(cls, rows: Any, group_column: str | None, seed: int, workers: Workers) -> Keys:
         if group_column or GROUP in rows.columns:
             return cls([group_column or GROUP], seed)
-        head = workers.compute(rows.head(_ROWS_TO_TELL_BY, compute=False)).drop(
-            columns=[TARGET, WEIGHT], errors="ignore"
-        )
+        first = rows.partitions[0].map_partitions(pd.DataFrame.head, _ROWS_TO_TELL_BY)
+        head = workers.compute(first).drop(columns=[TARGET, WEIGHT], errors="ignore")
         head = head.select_dtypes(exclude=object)
         telling = list(head.nunique().nlargest(_N_TELLING_COLUMNS).index)
         # Where few rows are possible, equal ones are not copies of a record.
