@@ -198,7 +198,10 @@ def test_early_stopping_in_time_order_watches_the_latest_rows():
 def test_weights_reach_a_pipeline_while_metadata_routing_is_on():
     X, y = values()
     with config_context(enable_metadata_routing=True):
-        stack = StackRegressor([("piped", make_pipeline(Spy()))]).fit(X, y, np.full(120, 2))
+        with pytest.raises(Exception, match="set_fit_request"):  # as scikit-learn's stacks do
+            StackRegressor([("piped", make_pipeline(Spy()))]).fit(X, y, np.full(120, 2))
+        piped = make_pipeline(Spy().set_fit_request(sample_weight=True))
+        stack = StackRegressor([("piped", piped)]).fit(X, y, np.full(120, 2))
     assert set(stack.named_estimators_["piped"][0][-1].weights_) == {2}
 
 
