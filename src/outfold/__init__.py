@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from outfold.search.custom import Custom
     from outfold.store.folder import Store
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AutoStackClassifier",

@@ -13,7 +13,7 @@ import pandas as pd
 from outfold import sparse
 from outfold.arrays import Array, sample_rows
 from outfold.columns.table import Table
-from outfold.columns.target_encoding import TargetEncoding, encode_all, level_keys
+from outfold.columns.target_encoding import Cross, TargetEncoding, encode_all, level_keys
 
 _OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _N_NUMBERS_TO_PAIR = 7
@@ -35,6 +35,10 @@ class TreeInputs:
     arithmetic: list[tuple[str, int, int]] = field(default_factory=list)
     encodings: list[TargetEncoding] = field(default_factory=list)
     uses_sparse: bool = False
+
+    @property
+    def crosses(self) -> list[Cross]:
+        return [(tuple(each.columns), each.fineness) for each in self.encodings]
 
     def encode(self, table: Table, encoded: list[Array] | None = None) -> Any:
         matrix = table.numbers

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from outfold.arrays import Array
 from outfold.columns.table import Table
 from outfold.folds import deal_rows
+from outfold.keeping import FEWEST_IN_A_MEAN
 from outfold.target import Target
 
 _N_PARTS = 5
@@ -20,6 +22,7 @@ SHIFT = np.uint64(29)
 
 
 type Crosses = tuple[tuple[int, ...], ...]
+type Cross = tuple[tuple[int, ...], int]  # columns, and the fineness of any grid
 
 
 def level_keys(table: Table, crosses: Crosses) -> Array:
@@ -50,12 +53,28 @@ def _plan(crosses: Crosses, n_numbers: int) -> tuple[Array, Array, Array]:
     return positions[is_number], positions[~is_number] - n_numbers, np.transpose(steps)
 
 
-def signals(target: Target) -> Array:
-    """The target as (outputs, rows), standardised: its value, or its commonest classes."""
+def keys_of(table: Table, cross: Cross) -> Array:
+    columns, fineness = cross
+    return np.asarray(level_keys(table.on_grid(fineness), (columns,))[0])
+
+
+def fewest_rows(cross: Cross, table: Table, may_keep_rows: bool) -> int:
+    """A cell of a grid, or of most of the numbers, is a near copy of any row alone in it."""
+    columns, fineness = cross
+    is_of_most = columns[0] < table.numbers.shape[1] and 2 * len(columns) > table.n_columns
+    return FEWEST_IN_A_MEAN if (fineness or is_of_most) and not may_keep_rows else 1
+
+
+def signals(target: Target, like: Target | None = None) -> Array:
+    """The target as (outputs, rows): its value, or its commonest classes.
+
+    It is standardised by its own mean and spread, or by those of `like`.
+    """
+    like = target if like is None else like
     if target.is_regression:
-        return ((target.values - target.baseline()) / target.spread())[None, :]
-    classes = target.commonest(1 if target.width == 2 else _MOST_CLASSES)
-    shares = target.baseline()[classes, None]
+        return ((target.values - like.baseline()) / like.spread())[None, :]
+    classes = like.commonest(1 if target.width == 2 else _MOST_CLASSES)
+    shares = like.baseline()[classes, None]
     return np.asarray(
         ((target.values == classes[:, None]) - shares) / np.sqrt(shares * (1 - shares))
     )
@@ -91,6 +110,76 @@ def encode_all(encodings: list[TargetEncoding], table: Table) -> list[Array]:
     return encoded
 
 
+@dataclass(frozen=True)
+class LevelSums:
+    """For each part of the rows and each level: the count, the weight, and each weighted signal."""
+
+    keys: Array
+    sums: Array  # (2 + outputs, parts, levels)
+
+    @classmethod
+    def of(
+        cls, keys: Array, levels: Array, parts: Array, n_parts: int, weights: Array, weighted: Array
+    ) -> Self:
+        cells = parts * len(keys) + levels
+        sums = [
+            np.bincount(cells, each, n_parts * len(keys)) for each in (None, weights, *weighted)
+        ]
+        return cls(keys, np.reshape(sums, (-1, n_parts, len(keys))))
+
+    @classmethod
+    def merged(cls, several: list[LevelSums], most_bytes: float) -> Self:
+        """Those of all their rows, for as many of the commonest levels as fit."""
+        levels, keys = pd.factorize(np.concatenate([each.keys for each in several]))
+        sums = np.zeros((*several[0].sums.shape[:2], len(keys)))
+        for each in several:
+            own, levels = np.split(levels, [len(each.keys)])
+            for total, added in zip(
+                sums.reshape(-1, len(keys)), each.sums.reshape(-1, len(own)), strict=True
+            ):
+                total[own] += added
+        if sums.nbytes <= most_bytes:
+            return cls(keys, sums)
+        count = max(int(len(keys) * most_bytes / sums.nbytes), 1)
+        kept = np.argsort(-sums[0].sum(axis=0), kind="stable")[:count]
+        return cls(keys[kept], sums[..., kept])
+
+    def positions(self, keys: Array) -> Array:
+        """-1 for a level that is not here."""
+        return np.asarray(pd.Index(self.keys).get_indexer(keys))
+
+    def encoding(self, cross: Cross, fewest: int) -> TargetEncoding:
+        """For new rows. A level of under `fewest` rows counts as unseen."""
+        rows, mass, *outputs = self.sums.sum(axis=1)
+        kept = np.argsort(self.keys)
+        kept = kept[rows[kept] >= min(fewest, rows.max())]
+        values = np.zeros((len(kept) + 1, len(outputs) + 1), np.float32)
+        for at, sums in enumerate(outputs):
+            values[:-1, at] = (sums / (mass + _smoothing(sums, mass)))[kept]
+        values[:-1, -1] = np.log1p(rows)[kept]
+        return TargetEncoding(list(cross[0]), self.keys[kept], values, cross[1])
+
+    def cross_fitted(self, levels: Array, parts: Array, has_groups: bool, fewest: int) -> Array:
+        """For rows that were counted: each one's values from the parts that it is not in."""
+        rows, mass, *outputs = self.sums
+        all_rows, all_mass, cells = (
+            rows.sum(axis=0),
+            mass.sum(axis=0),
+            parts * len(self.keys) + levels,
+        )
+        values = np.empty((len(levels), len(outputs) + 1), np.float32)
+        for at, sums in enumerate(outputs):
+            all_sums = sums.sum(axis=0)
+            smoothing = _smoothing(all_sums, all_mass)
+            values[:, at] = ((all_sums - sums) / (all_mass - mass + smoothing)).ravel()[cells]
+        # A new row is not in its level's count, so a training row must not be either.
+        others = (all_rows - rows).ravel()[cells] if has_groups else all_rows[levels] - 1
+        values[:, -1] = np.log1p(others)
+        if fewest > 1:
+            values[others < fewest] = 0
+        return values
+
+
 class TargetEncoder:
     """Encodes each training row from other rows, so that none sees its own label or group."""
 
@@ -103,35 +192,13 @@ class TargetEncoder:
     def fit(
         self, columns: list[int], fineness: int = 0, fewest: int = 1
     ) -> tuple[TargetEncoding, Array]:
-        """The encoding for new rows, and the cross-fitted values of the training rows.
-
-        A level of under `fewest` rows counts as unseen.
-        """
-        levels, keys = pd.factorize(level_keys(self._table.on_grid(fineness), (tuple(columns),))[0])
-        cells = self._parts * len(keys) + levels
-
-        def by_part(values: Array | None) -> Array:
-            return np.bincount(cells, values, _N_PARTS * len(keys)).reshape(_N_PARTS, -1)
-
-        mass, rows = by_part(self._weights), by_part(None)
-        all_mass, all_rows = mass.sum(axis=0), rows.sum(axis=0)
-        values = np.zeros((len(keys) + 1, len(self._weighted_signals) + 1), np.float32)
-        crossed = np.empty((len(levels), values.shape[1]), np.float32)
-        order = np.argsort(keys)
-        for output, sums in enumerate(map(by_part, self._weighted_signals)):
-            all_sums = sums.sum(axis=0)
-            smoothing = _smoothing(all_sums, all_mass)
-            values[:-1, output] = (all_sums / (all_mass + smoothing))[order]
-            crossed[:, output] = ((all_sums - sums) / (all_mass - mass + smoothing)).ravel()[cells]
-        values[:-1, -1] = np.log1p(all_rows)[order]
-        # A new row is not in its level's count, so a training row must not be either.
-        others = (all_rows - rows).ravel()[cells] if self._has_groups else all_rows[levels] - 1
-        crossed[:, -1] = np.log1p(others)
-        is_kept = all_rows[order] >= min(fewest, all_rows.max())
-        if fewest > 1:
-            crossed[others < fewest] = 0
-        kept = keys[order][is_kept], values[np.append(is_kept, True)]
-        return TargetEncoding(columns, *kept, fineness), crossed
+        """The encoding for new rows, and the cross-fitted values of the training rows."""
+        cross, parts = (tuple(columns), fineness), self._parts
+        levels, keys = pd.factorize(keys_of(self._table, cross))
+        sums = LevelSums.of(keys, levels, parts, _N_PARTS, self._weights, self._weighted_signals)
+        return sums.encoding(cross, fewest), sums.cross_fitted(
+            levels, parts, self._has_groups, fewest
+        )
 
 
 def _smoothing(sums: Array, mass: Array) -> float:

@@ -9,8 +9,8 @@ from outfold.ensemble.combining import Stack
 from outfold.ensemble.search_members import SearchMembers
 from outfold.figures import plain_number
 from outfold.learners.family import Family
+from outfold.learners.mean import MeanModel
 from outfold.learners.registry import FAMILIES
-from outfold.learners.staged import parts_of
 from outfold.oof import Bag
 
 _LONGEST_SETTINGS = 400
@@ -95,7 +95,7 @@ def _of_search(member: dict[str, Any], n_models: int) -> list[str]:
 
 
 def _count(bag: Bag) -> int:
-    return sum(len(parts_of(each)) for each in bag.models)
+    return sum(len(each.models) if isinstance(each, MeanModel) else 1 for each in bag.models)
 
 
 def _copies(count: int) -> str:

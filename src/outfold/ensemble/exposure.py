@@ -11,10 +11,10 @@ from outfold.figures import some_of
 from outfold.learners.contract import Model
 from outfold.learners.custom import CustomModel
 from outfold.learners.family import IN_ESTIMATORS
+from outfold.learners.mean import first_of
 from outfold.learners.registry import FAMILIES
 from outfold.learners.residual import ResidualModel
 from outfold.learners.ridge import RidgeModel
-from outfold.learners.staged import parts_of
 from outfold.oof import Bag
 
 ALWAYS = "column names, and typical and extreme values of the columns and the target"
@@ -25,7 +25,7 @@ _FAMILY_OF = {stored.kind: each for each in FAMILIES.values() for stored in each
 def held_by(
     schema: Schema, bags: Mapping[str, Bag], fingerprints: Fingerprints, keeps_rows: bool
 ) -> list[str]:
-    firsts = {name: parts_of(bag.models[0])[0] for name, bag in bags.items()}
+    firsts = {name: first_of(bag.models[0]) for name, bag in bags.items()}
     common = "" if keeps_rows else " that five or more rows have"
     hashed = [name for name, each in schema.categories.items() if any(map(is_hidden, each.names))]
     terms = [(e.column, e.encoder) for e in schema.encoders if isinstance(e.encoder, Terms)]

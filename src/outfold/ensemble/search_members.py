@@ -23,7 +23,7 @@ from outfold.columns.table import Table
 from outfold.ensemble import exposure, latency
 from outfold.execution.cores import count_cores, one_blas_thread
 from outfold.learners.custom import CustomModel
-from outfold.learners.staged import parts_of
+from outfold.learners.mean import first_of
 from outfold.notices import warn
 from outfold.oof import Bag
 from outfold.sharing import shared
@@ -200,5 +200,5 @@ class SearchMembers:
         return {name for each in self.schema.categories.values() for name in each.names}
 
     def packages(self) -> set[str]:
-        firsts = [parts_of(bag.models[0])[0] for bag in self.loaded_bags.values()]
+        firsts = [first_of(bag.models[0]) for bag in self.loaded_bags.values()]
         return {"lightgbm"} | {each.package for each in firsts if hasattr(each, "package")}

@@ -13,12 +13,11 @@ from outfold.arrays import Array, sample_rows
 from outfold.columns.generated import TreeInputs, find_arithmetic, find_crosses, find_grids
 from outfold.columns.in_graph import GraphTable, tree_inputs
 from outfold.columns.table import Table
-from outfold.columns.target_encoding import TargetEncoder
+from outfold.columns.target_encoding import TargetEncoder, fewest_rows
 from outfold.deferred import lightgbm_booster, lightgbm_dataset
 from outfold.files.plain import StoredType
 from outfold.folds import Fold
 from outfold.graph import Value
-from outfold.keeping import FEWEST_IN_A_MEAN
 from outfold.learners import tree_text
 from outfold.learners.builtin import BuiltIn, Job
 from outfold.learners.contract import Allowance, Dataset, FoldFit, Model
@@ -69,16 +68,15 @@ class BoostingModel:
         self.__dict__["_checked"] = tree_text.Trees(self.trees)
 
     def predict(self, features: Table) -> Array:
-        return self.from_scores(self.scores(features))
+        return self.from_scores(self.scores(self.inputs.encode(features)))
 
-    def scores(self, features: Table) -> Array:
-        """The trees' sum, before the link."""
-        matrix = self.inputs.encode(features)
+    def scores(self, matrix: Any) -> Array:
+        """The sum of the trees for these inputs, before the link."""
         # For a few rows LightGBM is quicker, unless it has yet to be imported.
-        is_few = len(features) < _FEWEST_ROWS_FOR_BITS and "lightgbm" in sys.modules
+        is_few = matrix.shape[0] < _FEWEST_ROWS_FOR_BITS and "lightgbm" in sys.modules
         if is_few or self.inputs.uses_sparse:
             scores = np.asarray(self._booster.predict(matrix, raw_score=True, num_threads=1))
-            return scores.reshape(len(features), -1)
+            return scores.reshape(matrix.shape[0], -1)
         return self._in_batches.scores(matrix)
 
     def from_scores(self, scores: Array) -> Array:
@@ -87,13 +85,10 @@ class BoostingModel:
         return self.link.apply(scores)
 
     def in_graph(self, table: GraphTable) -> Value:
-        return self.link.apply_in_graph(self.scores_in_graph(table))
-
-    def scores_in_graph(self, table: GraphTable) -> Value:
         trees = tree_text.Trees(self.trees)
         scores = lightgbm_scores(trees, tree_inputs(self.inputs, table))
         is_binary = trees.n_outputs == 1 and not self.link.is_regression
-        return scores * [0, 1] if is_binary else scores
+        return self.link.apply_in_graph(scores * [0, 1] if is_binary else scores)
 
 
 def as_predictions(output: Array, link: Link) -> Array:
@@ -184,27 +179,21 @@ class Boosting(BuiltIn):
         factor = self.beside_lightgbm[2] * (2 if self.random_splits else 1)
         return float((31 / self.leaves) ** 0.7 * factor)
 
-    def scores_to_start_from(self, table: Table) -> Array | None:
-        """Raw scores, if the trees are to add to those of other models."""
-        return None
-
     def train(self, job: Job) -> Model:
         link, checkpoints = job.link, job.checkpoints
-        start = self.scores_to_start_from(job.table)
         inputs, matrix = self._fit_inputs(job)
         settings = self._settings(len(job.target), matrix.shape[1], job)
         if job.monotone is not None:
             settings["monotone_constraints"] = inputs.directions(job.monotone, matrix.shape[1])
-        rows = _dataset(matrix, job.target, link, len(inputs.native), settings).set_init_score(
-            start
-        )
+        rows = _dataset(matrix, job.target, link, len(inputs.native), settings)
+        rows.set_init_score(self._scores_to_start_from(matrix))
         del matrix
         booster = lightgbm_booster(settings, rows)
         if len(checkpoints.table):
-            watched = inputs.encode(checkpoints.table)
+            watched = self._held_out_inputs(job, inputs)
             # The labels are unused: `checkpoints` does the scoring.
             valid = rows.create_valid(watched, np.zeros(watched.shape[0]), params=rows.params)
-            valid.set_init_score(self.scores_to_start_from(checkpoints.table))
+            valid.set_init_score(self._scores_to_start_from(watched))
             booster.add_valid(valid, "held out")
 
         def held_out_predictions() -> Array:
@@ -223,6 +212,13 @@ class Boosting(BuiltIn):
 
         kept = self._boost(job, add_round, held_out_predictions)
         return BoostingModel(inputs, tree_text.stripped(booster.model_to_string(kept)), link)
+
+    def _held_out_inputs(self, job: Job, inputs: TreeInputs) -> Any:
+        return inputs.encode(job.checkpoints.table)
+
+    def _scores_to_start_from(self, matrix: Any) -> Array | None:
+        """Raw scores, if the trees are to add to those of another model."""
+        return None
 
     def _boost(self, job: Job, add_round: Callable[[], int], held_out: Callable[[], Array]) -> int:
         """Add rounds until they stop paying, and return the length of the best model."""
@@ -273,11 +269,9 @@ class Boosting(BuiltIn):
         encoder = cache(lambda: TargetEncoder(table, job.target, job.seed))
 
         def add_encoding(columns: list[int], fineness: int = 0) -> None:
-            if (columns, fineness) in [(each.columns, each.fineness) for each in inputs.encodings]:
+            if (cross := (tuple(columns), fineness)) in inputs.crosses:
                 return
-            # A cell of a grid, or of most of the numbers, is a near copy of any row alone in it.
-            is_telling = fineness or (columns[0] < n_numbers and 2 * len(columns) > table.n_columns)
-            fewest = FEWEST_IN_A_MEAN if is_telling and not job.may_keep_rows else 1
+            fewest = fewest_rows(cross, table, job.may_keep_rows)
             encoding, values = encoder().fit(columns, fineness, fewest)
             inputs.encodings.append(encoding)
             crossed.append(values)

@@ -35,7 +35,7 @@ class Job:
     monotone: Array | None
     screen: Screen
     calendar: Calendar
-    is_ordered: bool  # the model will predict rows that come later than these
+    fold: Fold  # where the rows of `table`, and those of `checkpoints`, are in the dataset
     may_keep_rows: bool
     learnt: dict[str, float] = field(default_factory=dict)
     progress: float = 1.0
@@ -49,7 +49,7 @@ class Job:
         inputs, matrix = fit_dense_inputs(
             self.table, self.target, numbers, categories, seed=self.seed, **settings
         )
-        if self.is_ordered:  # later dates and new levels lie where these rows say nothing
+        if self.fold.ordered:  # later dates and new levels lie where these rows say nothing
             inputs.bounds = np.array([matrix.min(axis=0), matrix.max(axis=0)])
         return inputs, matrix
 
@@ -112,7 +112,7 @@ class BuiltIn:
             data.monotone,
             screen,
             data.calendar,
-            fold.ordered,
+            replace(fold, train=rows),
             data.may_keep_rows,
         )
         model = self.train(job)

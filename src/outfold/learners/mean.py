@@ -1,6 +1,5 @@
 """One member's models of different samples of a large table."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +33,6 @@ class MeanModel:
         return total(each.in_graph(table) for each in self.models) / len(self.models)
 
 
-def in_batches(predict: Callable[[Table], Array], table: Table, size: int = 10_000) -> Array:
-    """So that the inputs of only a few rows are held at once."""
-    parts = [predict(table.take(slice(at, at + size))) for at in range(0, len(table), size)]
-    return np.concatenate(parts, dtype=np.float32)
+def first_of(model: Any) -> Any:
+    """A model that stands for its family."""
+    return model.models[0] if isinstance(model, MeanModel) else model

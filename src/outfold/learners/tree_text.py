@@ -43,6 +43,16 @@ def joined(texts: Sequence[str]) -> str:
     return "".join([texts[0][: -len(_END)], *trees, _END])
 
 
+def scaled(text: str, factor: float) -> str:
+    """The model whose raw score is this one's times `factor`."""
+
+    def of_leaves(line: re.Match[str]) -> str:
+        values = line[0].partition("=")[2].split()
+        return "\nleaf_value=" + " ".join(f"{float(each) * factor:.7g}" for each in values)
+
+    return _LEAVES.sub(of_leaves, text)
+
+
 class Trees:
     """Every tree's splits, end to end. A child below 0 is the tree's leaf at `~child`.
 

@@ -3,6 +3,7 @@
 Rows of one group, and copies of one record, have the same key, so they stay on one side.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from outfold.keeping import FEWEST_TO_NAME
 from outfold.partitions.source import GROUP, TARGET, WEIGHT, Workers
 from outfold.partitions.survey import Survey
 
-KEY = "__outfold_key__"
+KEY, _SAMPLE = "__outfold_key__", "__outfold_sample__"
 _ROWS_FOR_A_RARE_LEVEL = 15
 _MOST_SHARE_OF_RARE_ROWS = 0.15  # of a sample
 _N_TELLING_COLUMNS, _ROWS_TO_TELL_BY = 4, 5000
@@ -88,26 +89,38 @@ def _of_partition(
     return frame[is_drawn].assign(**{KEY: own[is_drawn]})
 
 
-def between(
-    rows: Any, keys: Keys, low: float, high: float, n_samples: int, workers: Workers
-) -> list[Any]:
-    """The rows with keys in this range, dealt at random into samples that stay on the workers."""
-    meta = rows._meta.assign(**{KEY: 0.0})  # noqa: SLF001 (Dask's documented name)
-    kept = rows.map_partitions(
-        _in_range, keys, low, high, meta=meta, enforce_metadata=False, clear_divisions=True
-    )
-    dealt = kept.shuffle(
-        KEY, ignore_index=True, npartitions=n_samples, shuffle_method=workers.shuffle_method
-    )
-    return list(dealt.to_delayed())
+@dataclass(frozen=True)
+class Dealing:
+    """One pass over the rows whose keys are at least `low`.
 
+    Those below `high` are dealt at random into samples that stay on the workers. Those below
+    `counted` go to `count`, a partition at a time.
+    """
 
-def _in_range(
-    frame: pd.DataFrame, keys: Keys, low: float, high: float, partition_info: Any = None
-) -> pd.DataFrame:
-    own = keys(frame, partition_info["number"])
-    is_kept = (low <= own) & (own < high)
-    # Not by its key, as one large group would then make one sample too large for its worker.
-    return frame[is_kept].assign(
-        **{KEY: np.random.default_rng(partition_info["number"]).random(is_kept.sum())}
-    )
+    keys: Keys
+    low: float
+    high: float
+    counted: float
+    count: Callable[[pd.DataFrame], Any]
+
+    def lazily(self, rows: Any, n_samples: int, workers: Workers) -> tuple[list[Any], list[Any]]:
+        """The samples, and each partition's count."""
+        import dask
+        import dask.dataframe as dd
+
+        job, split = dask.delayed(self, traverse=False), dask.delayed(Dealing.of_partition, nout=2)
+        kept, counts = zip(
+            *(split(job, each, n) for n, each in enumerate(rows.to_delayed())), strict=True
+        )
+        meta = rows._meta.assign(**{KEY: 0.0, _SAMPLE: 0.0})  # noqa: SLF001 (Dask's documented name)
+        dealt = dd.from_delayed(kept, meta, verify_meta=False).shuffle(
+            _SAMPLE, ignore_index=True, npartitions=n_samples, shuffle_method=workers.shuffle_method
+        )
+        return list(dealt.to_delayed(optimize_graph=False)), list(counts)
+
+    def of_partition(self, frame: pd.DataFrame, number: int) -> tuple[pd.DataFrame, Any]:
+        frame = frame.assign(**{KEY: self.keys(frame, number)})
+        kept = frame[frame[KEY].between(self.low, self.high, inclusive="left")]
+        # Not by its key, as one large group would then make one sample too large for its worker.
+        kept = kept.assign(**{_SAMPLE: np.random.default_rng(number).random(len(kept))})
+        return kept, self.count(frame[frame[KEY].between(self.low, self.counted, inclusive="left")])

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any
 
 import psutil
@@ -14,6 +15,7 @@ _USABLE_SHARE = 0.75  # of a worker's limit; Dask pauses it at 0.8
 _BYTES_OF_LIBRARIES = 330e6
 _MOST_BYTES_TO_GATHER = 100e6  # from a cluster, whose caller may be small
 _COPIES_IN_A_SEARCH = 6
+_MERGED_AT_ONCE = 4
 
 
 def is_partitioned(value: Any) -> bool:
@@ -37,6 +39,14 @@ def joined(X: Any, y: Any, weights: Any, groups: Any) -> Any:
     if X.ndim != 2 or not all(isinstance(name, str) for name in X.columns):
         raise ValueError("A Dask table must be a DataFrame whose columns are named by strings.")
     return X.assign(**given)
+
+
+def merged_in_steps(merge: Any, parts: list[Any]) -> Any:
+    """By a lazy function, a few at a time, so that no worker holds them all."""
+    while True:
+        parts = [merge(list(few)) for few in batched(parts, _MERGED_AT_ONCE, strict=False)]
+        if len(parts) == 1:
+            return parts[0]
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,9 @@ from typing import Any
 import pandas as pd
 
 from outfold.columns.kinds import is_number_dtype
-from outfold.partitions.source import GROUP, TARGET, Workers
+from outfold.partitions.source import GROUP, TARGET, Workers, merged_in_steps
 
 _MOST_LEVELS = 20_000  # of a column; of more, the commonest
-_MERGED_AT_ONCE = 8
 _BYTES_PER_NUMBER = 8
 
 
@@ -34,12 +33,7 @@ def survey(rows: Any, classify: bool, workers: Workers) -> Survey:
         dask.delayed(_of_partition)(each, words + [TARGET] * classify)
         for each in rows[[*words, TARGET]].to_delayed()
     ]
-    while len(parts) > 1:
-        parts = [
-            dask.delayed(_merged)(parts[at : at + _MERGED_AT_ONCE])
-            for at in range(0, len(parts), _MERGED_AT_ONCE)
-        ]
-    found = workers.compute(parts[0])
+    found = workers.compute(merged_in_steps(dask.delayed(_merged), parts))
     others = found.n_rows * _BYTES_PER_NUMBER * (len(rows.columns) - len(words) - 1)
     return Survey(found.n_rows, found.n_bytes + others, found.counts)
 

@@ -38,7 +38,6 @@ from outfold.learners.link import Link
 from outfold.learners.mean import MeanModel
 from outfold.learners.multilabel import LabelModel
 from outfold.learners.registry import FAMILIES
-from outfold.learners.staged import StagedModel
 from outfold.metrics.contract import Objective
 from outfold.oof import Bag
 from outfold.report.contents import Contents, Timeline
@@ -174,7 +173,6 @@ STORED_TYPES = (
     ),
     StoredType("LabelModel", LabelModel, "estimator method position"),
     StoredType("MeanModel", MeanModel, "models"),
-    StoredType("StagedModel", StagedModel, "stages"),
     StoredType("Fingerprints", Fingerprints, "keys share n_slots"),
     StoredType("Conformal", Conformal, "quantiles n_rows knots sizes lowest highest spread"),
     StoredType("Spread", Spread, "size median below above"),

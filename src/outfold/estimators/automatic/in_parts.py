@@ -24,6 +24,7 @@ from outfold.target import Target
 
 _MOST_ROWS, _FEWEST_ROWS = 160_000, 3000  # of the sample
 _MOST_BYTES = 40e6
+_ROWS_TO_TIME = 40_000
 _HELD_OUT_SHARE, _LATEST_SHARE = 0.25, 0.06  # of the sample
 
 
@@ -55,10 +56,9 @@ class Sample:
             frame = sampling.draw(
                 rows, self._keys, self._share, sampling.rare_levels(found, self._share), workers
             )
-            self._seconds, self._own_keys = (
-                time.perf_counter() - started,
-                frame.pop(sampling.KEY).to_numpy(),
-            )
+            self._seconds = time.perf_counter() - started
+            self._rows_to_time = frame[:: len(frame) // _ROWS_TO_TIME + 1].copy()
+            self._own_keys = frame.pop(sampling.KEY).to_numpy()
         y, weights, groups = (
             frame.pop(name) if name in frame else None for name in (TARGET, WEIGHT, GROUP)
         )
@@ -109,6 +109,7 @@ class Sample:
             time_at,
             barred,
             self._seconds,
+            self._rows_to_time,
         )
         return partial(Splits, seed=seed, folds=[fold], times=times), rest
 
