@@ -12,7 +12,9 @@ from sklearn.metrics import root_mean_squared_error as rmse
 
 from outfold import AutoStackClassifier, AutoStackRegressor, load, read_table
 from outfold.cli import large_tables
-from outfold.partitions.source import Workers
+from outfold.partitions.sampling import Keys
+from outfold.partitions.source import Workers, joined
+from outfold.partitions.survey import survey
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -265,3 +267,42 @@ def test_staged_boosting_predicts_new_rows_as_it_scored_the_held_out(small_memor
     )
     assert loss == pytest.approx(model.estimate_.value, rel=0.04)
     assert model.estimate_.beats_baseline
+
+
+def test_rows_keep_their_own_target_when_it_comes_from_other_files(tmp_path):
+    values = np.random.default_rng(0).normal(size=(8, 50))
+    for name in "xy":
+        (tmp_path / name).mkdir()
+        for number, each in enumerate(values):
+            pd.DataFrame({name: each}).to_parquet(tmp_path / name / f"{number}.parquet")
+    X, y = dd.read_parquet(tmp_path / "x"), dd.read_parquet(tmp_path / "y")["y"]
+    model = AutoStackRegressor(**QUICK | {"include": ["linear"]}).fit(X, y)
+    assert_allclose(model.predict(pd.DataFrame({"x": [-1.0, 1.0]})), [-1, 1], atol=0.01)
+    with pytest.raises(ValueError, match=r"50 rows, but that of 'y' has \d\d"):
+        model.fit(X, y[y > 0])
+
+
+def test_a_record_has_one_key_whatever_its_partition_holds():
+    rows = table(3000).assign(a=np.arange(3000))
+    X, y = parts(rows, count=3)
+    X, y, workers = X[X["a"] >= 1000], y[X["a"] >= 1000], Workers.of(None, 1)  # the first is empty
+    keys = Keys.of(joined(X, y, None, None), survey(X, y, False, workers), None, 0, workers)
+    with_a_blank = rows[:5].assign(a=[0, 1, 2, 3, None])
+    assert_array_equal(keys(rows[:4], 0), keys(with_a_blank, 1)[:4])
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_levels_that_are_rare_in_any_sample_are_learnt_from_all_rows(
+    small_memory, client, on_cluster
+):
+    """A sample has about two rows of each of 3,000 shops. Their effect equals the noise."""
+    random = np.random.default_rng(0)
+    effects, shop = random.normal(size=3000), random.integers(3000, size=65_000)
+    rows = pd.DataFrame({"shop": [f"s{each}" for each in shop], "x": random.normal(size=len(shop))})
+    rows["y"] = effects[shop] + random.normal(size=len(shop))
+    train, test = rows[:60_000].sort_values("y"), rows[60_000:]
+    model = AutoStackRegressor(**QUICK, client=client if on_cluster else None).fit(*parts(train))
+    loss = rmse(test["y"], model.predict(test))
+    means = train.groupby("shop")["y"].mean()
+    assert loss < 1.05 * rmse(test["y"], test["shop"].map(means))
+    assert model.estimate_.low < loss < model.estimate_.high

@@ -26,27 +26,38 @@ class Keys:
     """From these columns, or with none from the row's place."""
 
     columns: list[str]
+    numbers: list[str]  # among them; a blank turns a partition's whole numbers into floats
     seed: int
 
     @classmethod
-    def of(cls, rows: Any, group_column: str | None, seed: int, workers: Workers) -> Keys:
+    def of(
+        cls, rows: Any, survey: Survey, group_column: str | None, seed: int, workers: Workers
+    ) -> Keys:
         if group_column or GROUP in rows.columns:
-            return cls([group_column or GROUP], seed)
-        first = rows.partitions[0].map_partitions(pd.DataFrame.head, _ROWS_TO_TELL_BY)
-        head = workers.compute(first).drop(columns=[TARGET, WEIGHT], errors="ignore")
-        head = head.select_dtypes(exclude=object)
-        telling = list(head.nunique().nlargest(_N_TELLING_COLUMNS).index)
-        # Where few rows are possible, equal ones are not copies of a record.
-        are_records = (
-            telling and len(head) > _ROWS_TO_TELL_BY / 50 and head.duplicated(telling).mean() < 0.9
-        )
-        return cls(telling if are_records else [], seed)
+            columns = [group_column or GROUP]
+        else:
+            largest = rows.partitions[int(np.argmax(survey.sizes))]
+            columns = _telling(
+                workers.compute(largest.map_partitions(pd.DataFrame.head, _ROWS_TO_TELL_BY))
+            )
+        return cls(columns, [name for name in columns if rows.dtypes[name].kind in "biuf"], seed)
 
     def __call__(self, frame: pd.DataFrame, number: int) -> Array:
         if not self.columns:
             return np.random.default_rng([self.seed, number]).random(len(frame))
-        hashes = pd.util.hash_pandas_object(frame[self.columns], index=False).to_numpy()
+        cells = frame[self.columns].astype(dict.fromkeys(self.numbers, float))
+        hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy()
         return np.asarray(pd.util.hash_array(hashes + np.uint64(self.seed)) / 2.0**64)
+
+
+def _telling(frame: pd.DataFrame) -> list[str]:
+    """The columns that tell one record from another."""
+    frame = frame.drop(columns=[TARGET, WEIGHT], errors="ignore")
+    frame = frame.loc[:, [each != np.dtype(object) for each in frame.dtypes]]  # such as lists
+    telling = list(frame.nunique().nlargest(_N_TELLING_COLUMNS).index)
+    # Where few rows are possible, equal ones are not copies of a record.
+    is_enough = telling and len(frame) > _ROWS_TO_TELL_BY / 50
+    return telling if is_enough and frame.duplicated(telling).mean() < 0.9 else []
 
 
 def rare_levels(found: Survey, share: float) -> dict[str, pd.Series]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import batched
 from typing import Any
 
+import pandas as pd
 import psutil
 
 from outfold.execution.cores import count_cores
@@ -23,7 +24,7 @@ def is_partitioned(value: Any) -> bool:
 
 
 def joined(X: Any, y: Any, weights: Any, groups: Any) -> Any:
-    """One Dask frame, with those as further columns."""
+    """One Dask frame, with those as further columns. Rows are paired by position."""
     given = {
         name: each
         for name, each in {TARGET: y, WEIGHT: weights, GROUP: groups}.items()
@@ -38,7 +39,26 @@ def joined(X: Any, y: Any, weights: Any, groups: Any) -> Any:
             )
     if X.ndim != 2 or not all(isinstance(name, str) for name in X.columns):
         raise ValueError("A Dask table must be a DataFrame whose columns are named by strings.")
-    return X.assign(**given)
+    # Dask's own `assign` pairs rows by their index, which starts again in each Parquet file.
+    meta = X._meta.assign(**{name: each._meta.array for name, each in given.items()})  # noqa: SLF001
+    return X.map_partitions(
+        _side_by_side,
+        list(given),
+        *given.values(),
+        meta=meta,
+        align_dataframes=False,
+        enforce_metadata=False,
+    )
+
+
+def _side_by_side(frame: pd.DataFrame, names: list[str], *columns: pd.Series) -> pd.DataFrame:
+    for each in columns:
+        if len(each) != len(frame):
+            raise ValueError(
+                f"A partition of X has {len(frame):,} rows, but that of {each.name!r} has "
+                f"{len(each):,}. Take X and y from one Dask DataFrame."
+            )
+    return frame.assign(**{name: each.array for name, each in zip(names, columns, strict=True)})
 
 
 def merged_in_steps(merge: Any, parts: list[Any]) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from outfold.columns.kinds import is_number_dtype
-from outfold.partitions.source import GROUP, TARGET, Workers, merged_in_steps
+from outfold.partitions.source import TARGET, Workers, joined, merged_in_steps
 
 _MOST_LEVELS = 20_000  # of a column; of more, the commonest
 _BYTES_PER_NUMBER = 8
@@ -14,28 +14,31 @@ _BYTES_PER_NUMBER = 8
 
 @dataclass(frozen=True)
 class Survey:
-    n_rows: int
+    sizes: list[int]  # the rows of each partition
     n_bytes: float  # in memory
     counts: dict[str, pd.Series]  # of the classes, and of each column of words
 
+    @property
+    def n_rows(self) -> int:
+        return sum(self.sizes)
 
-def survey(rows: Any, classify: bool, workers: Workers) -> Survey:
+
+def survey(X: Any, y: Any, classify: bool, workers: Workers) -> Survey:
     """It reads no column of numbers but the target."""
     import dask
 
-    dtypes = rows.dtypes.drop([TARGET, GROUP], errors="ignore")
     words = [
         name
-        for name, dtype in dtypes.items()
+        for name, dtype in X.dtypes.items()
         if not is_number_dtype(dtype) and dtype.kind not in "mM"
     ]
+    rows = joined(X[words], y, None, None) if words else y.to_frame(TARGET)
     parts = [
-        dask.delayed(_of_partition)(each, words + [TARGET] * classify)
-        for each in rows[[*words, TARGET]].to_delayed()
+        dask.delayed(_of_partition)(each, words + [TARGET] * classify) for each in rows.to_delayed()
     ]
     found = workers.compute(merged_in_steps(dask.delayed(_merged), parts))
-    others = found.n_rows * _BYTES_PER_NUMBER * (len(rows.columns) - len(words) - 1)
-    return Survey(found.n_rows, found.n_bytes + others, found.counts)
+    others = found.n_rows * _BYTES_PER_NUMBER * (len(X.columns) - len(words))
+    return Survey(found.sizes, found.n_bytes + others, found.counts)
 
 
 def _of_partition(frame: pd.DataFrame, counted: list[str]) -> Survey:
@@ -55,7 +58,7 @@ def _of_partition(frame: pd.DataFrame, counted: list[str]) -> Survey:
             .head(_MOST_LEVELS)
             .pipe(lambda each: each.set_axis(each.index.astype(object)))
         )
-    return Survey(len(frame), frame.memory_usage(index=False, deep=True).sum(), counts)
+    return Survey([len(frame)], frame.memory_usage(index=False, deep=True).sum(), counts)
 
 
 def _merged(parts: list[Survey]) -> Survey:
@@ -66,4 +69,6 @@ def _merged(parts: list[Survey]) -> Survey:
         .nlargest(_MOST_LEVELS)
         for name in parts[0].counts
     }
-    return Survey(sum(each.n_rows for each in parts), sum(each.n_bytes for each in parts), counts)
+    return Survey(
+        [size for each in parts for size in each.sizes], sum(each.n_bytes for each in parts), counts
+    )

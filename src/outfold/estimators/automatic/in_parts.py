@@ -43,13 +43,13 @@ class Sample:
         require_extra("distributed", "dask")
         self._rows, self._roles, self._workers = joined(*given), roles, Workers.of(client, n_jobs)
         rows, workers = self._rows, self._workers
-        self._survey = found = survey(rows, classify, workers)
+        self._survey = found = survey(given[0], given[1], classify, workers)
         self.is_whole = found.n_bytes <= workers.bytes_to_gather or found.n_rows <= 2 * _FEWEST_ROWS
         if self.is_whole:
             frame = pd.concat(workers.compute(rows.to_delayed()))
         else:
             roles.read("group_column", pd.DataFrame(columns=rows.columns))  # which must be there
-            self._keys = sampling.Keys.of(rows, roles.group_column, seed, workers)
+            self._keys = sampling.Keys.of(rows, found, roles.group_column, seed, workers)
             wanted = min(_MOST_BYTES, workers.bytes_to_gather) / found.n_bytes * found.n_rows
             self._share = min(np.clip(wanted, _FEWEST_ROWS, _MOST_ROWS) / found.n_rows, 0.5)
             started = time.perf_counter()
