@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from outfold.columns.formats import Options
-from outfold.files.datasets import Dataset, naming
+from outfold.files.datasets import INT96_UNIT, Dataset, naming
 from outfold.files.decoding import find_encoding, lines_in_blocks, open_text
 from outfold.files.delimited import Delimited
 from outfold.files.layout import HEAD_ROWS, find_layout, records_only
@@ -118,7 +118,9 @@ def _open_parquet(source: Source) -> Opened:
     from pyarrow import parquet
 
     with naming(source.name):
-        file = parquet.ParquetFile(source.file, pre_buffer=False)
+        file = parquet.ParquetFile(
+            source.file, pre_buffer=False, coerce_int96_timestamp_unit=INT96_UNIT
+        )
     names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
     check_width(source.name, len(names))
     cells = file.metadata.num_rows * len(names)
