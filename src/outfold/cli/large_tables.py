@@ -50,6 +50,7 @@ def open_if_large(
     if len(targets) > 1:
         raise ValueError(f"{path} is fitted in parts, which takes one target at a time.")
     require_extra("distributed", "dask")
+    import dask
     import dask.dataframe as dd
 
     name = find_name(targets[0], dataset.schema.names, where=str(path))
@@ -69,9 +70,10 @@ def open_if_large(
     classify = is_classification(sample, task)
     sample = as_labels(sample) if classify else sample
     head = _read(dataset.pieces[0]).head(1000)
-    rows = dd.from_map(_read, dataset.pieces, meta=head[:0], enforce_metadata=False).dropna(
-        subset=[name]
-    )
+    # Dask would turn objects into strings, such as booleans in the partitions that have a blank.
+    with dask.config.set({"dataframe.convert-string": False}):
+        rows = dd.from_map(_read, dataset.pieces, meta=head[:0], enforce_metadata=False)
+    rows = rows.dropna(subset=[name])
     y = rows[name].map_partitions(_like, sample.dtype, meta=sample[:0])
     return LargeTable(
         rows.drop(columns=name), y, n_rows, classify, head.drop(columns=name), sample, list(head)

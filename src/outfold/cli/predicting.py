@@ -27,6 +27,7 @@ from outfold.files.writing import (
     check_format,
     describe_escapes,
     prediction_frame,
+    with_python_cells,
     write_csv,
     write_table,
 )
@@ -175,6 +176,7 @@ def select_columns(
 
 
 def _for_terminal(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = with_python_cells(frame)
     for name in frame.select_dtypes(exclude="number"):
         frame[name] = frame[name].astype(object).map(inert, na_action="ignore")
     return frame.rename(columns=inert)

@@ -59,6 +59,19 @@ def is_formula(cell: Any) -> bool:
     return cell.lstrip(" \n").startswith(_FORMULA_START)
 
 
+def with_python_cells(frame: pd.DataFrame) -> pd.DataFrame:
+    """pandas shows an Arrow UUID as its bytes, and cannot convert Arrow's views of strings."""
+    frame = frame.copy(deep=False)
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.ArrowDtype) and (
+            isinstance(held := dtype.pyarrow_dtype, pa.BaseExtensionType)
+            or held in (pa.string_view(), pa.binary_view())
+            or pa.types.is_nested(held)
+        ):
+            frame[name] = pd.Series(list(frame[name]), frame.index, object)
+    return frame
+
+
 def write_csv(batches: Iterable[pd.DataFrame], file: TextIO, exact: bool = False) -> list[str]:
     """Returns the texts that were given an apostrophe to keep them text."""
     escaped: dict[str, str] = {}
@@ -68,7 +81,7 @@ def write_csv(batches: Iterable[pd.DataFrame], file: TextIO, exact: bool = False
         escaped.update(found)
         return found
 
-    for number, frame in enumerate(batches):
+    for number, frame in enumerate(map(with_python_cells, batches)):
         for name in frame.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
             cells = frame[name].astype(object).map(str, na_action="ignore")
             if found := escapes(cells.unique()):
@@ -102,7 +115,7 @@ def _write_workbook(batches: Iterable[pd.DataFrame], path: Path) -> None:
 
     with xlsxwriter.Workbook(path, {"constant_memory": True}) as workbook:
         sheet, n_rows = workbook.add_worksheet(), 0
-        for frame in batches:
+        for frame in map(with_python_cells, batches):
             rows = [*([] if n_rows else [frame.columns]), *frame.astype(object).to_numpy()]
             if n_rows + len(rows) > _MOST_SHEET_ROWS or frame.shape[1] > _MOST_SHEET_COLUMNS:
                 raise ValueError(
