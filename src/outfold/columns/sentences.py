@@ -34,7 +34,14 @@ class _Encoder:
         vocabulary, network = (each.read_bytes() for each in files)
         self.digest = hashlib.sha256(vocabulary + network).hexdigest()
         self._tokenizer = tokenizers.Tokenizer.from_str(vocabulary.decode()).compile()
-        self._session = onnx_session(network, "text")
+        try:
+            self._session = onnx_session(network, "text")
+        except Exception as error:  # ONNX Runtime's errors have no other base
+            raise ValueError(
+                f"The text encoder {source!r} cannot be used: {files[1].name} must be one whole "
+                "ONNX file, with no weights in a separate file such as model.onnx_data. "
+                f"ONNX Runtime says: {error}"
+            ) from error
         self._inputs = [each.name for each in self._session.get_inputs()]
         self.remembered = lru_cache(_MOST_REMEMBERED)(self.embed)
 
@@ -50,22 +57,45 @@ class _Encoder:
 
 
 def _find(source: str, names: Sequence[str], may_download: bool) -> Path:
-    for name in names:
-        if Path(source).is_dir():
-            if (path := Path(source, name)).is_file():
-                return path
-            continue
-        hub = import_extra("huggingface_hub", "text")
-        try:
-            return Path(hub.hf_hub_download(source, name, local_files_only=not may_download))
-        except OSError, hub.errors.EntryNotFoundError, hub.errors.HFValidationError:
-            continue
+    """The first of these files that the encoder has."""
     cure = (
         "Name a folder, or a model on the Hugging Face hub, with tokenizer.json and an ONNX file."
         if may_download
         else "To download it, or to say where it is, pass `text_encoder` when you load the model."
     )
-    raise ValueError(f"The text encoder {source!r} has no {names[-1]} that can be found. {cure}")
+    if Path(source).is_dir():
+        found = next(filter(Path.is_file, (Path(source, name) for name in names)), None)
+    else:
+        hub = import_extra("huggingface_hub", "text")
+        try:
+            found = _from_hub(hub, source, names, may_download)
+        except hub.errors.HFValidationError:
+            raise ValueError(f"The text encoder {source!r} is not a folder. {cure}") from None
+        except Exception as error:  # the hub passes on those of its HTTP client and of the disk
+            raise ValueError(
+                f"The text encoder {source!r} cannot be fetched: {str(error).rstrip('.')}. {cure}"
+            ) from error
+    if found is None:
+        raise ValueError(
+            f"The text encoder {source!r} has no {names[-1]} that can be found. {cure}"
+        )
+    return found
+
+
+def _from_hub(hub: Any, source: str, names: Sequence[str], may_download: bool) -> Path | None:
+    for at, name in enumerate(names):
+        try:
+            return Path(hub.hf_hub_download(source, name, local_files_only=not may_download))
+        except hub.errors.RemoteEntryNotFoundError:
+            continue
+        except hub.errors.LocalEntryNotFoundError:
+            if not may_download:
+                continue
+            # The hub is out of reach and may have this file, so only the cache can stand in.
+            if cached := _from_hub(hub, source, names[at + 1 :], may_download=False):
+                return cached
+            raise
+    return None
 
 
 _opened: dict[str, _Encoder] = {}  # by source, so that no model holds one, or the texts in it
