@@ -126,6 +126,22 @@ def test_each_family_with_blanks_dates_and_rare_and_unseen_levels(name, width, t
     assert listed.isdisjoint(X["shop"].drop_duplicates(keep=False))
 
 
+def test_letters_that_are_not_ascii_may_be_in_either_case(tmp_path):
+    X = pd.DataFrame({"town": ["Zürich", "Leeds", "São Paulo", "Москва"] * 30})
+    model = of_members(["linear"], 0).fit(X, np.arange(120) % 4 + np.arange(120) / 100)
+    new = pd.DataFrame({"town": ["zÜrich", "ZüRICH", "sÃo pAULO", "МОСКВА", "москва", "lEEds"]})
+    assert_exports(model, new, tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("name", [with_boosters(n) if "boost" in n else n for n in MEMBERS])
+def test_no_rows_get_no_answers(name, tmp_path, request):
+    if "cell_rows" in MEMBERS[name]:
+        request.applymarker(pytest.mark.xfail(reason="Scan needs a row", strict=True))
+    X, y = table(200, 0)
+    of_members([name], 3).fit(X, labels(y, 3)).to_onnx(tmp_path / "m.onnx")
+    assert [each.shape for each in answers(tmp_path / "m.onnx", X[:0])] == [(0, 1), (0, 3)]
+
+
 @pytest.mark.parametrize("metric", ["rmsle", "poisson", "pinball:0.9", "f1"])
 def test_each_scale_of_the_blend_and_a_threshold(metric, tmp_path):
     (X, y), width = table(400, 0), 2 * (metric == "f1")

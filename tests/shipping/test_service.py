@@ -71,6 +71,9 @@ def test_it_answers_good_records_refuses_bad_ones_and_logs_no_cell(serve):
     status, answer = server.ask(RECORD, "/predict?coverage=0.8")
     assert (status, answer["prediction"]) == (200, pytest.approx(model.predict(RECORD)[0]))
     assert_allclose(answer["interval"], model.predict_interval(RECORD, 0.8)[0])
+    for query in ("quantiles=0.1,0.5,0.9", "quantiles=0.1&quantiles=0.5,0.9"):
+        quantiles = server.ask(RECORD, f"/predict?{query}")[1]["quantiles"]
+        assert_allclose(quantiles, model.predict_quantiles(RECORD, [0.1, 0.5, 0.9])[0])
     many = server.ask(X[:50].to_dict("records"))[1]
     assert_allclose([each["prediction"] for each in many], model.predict(X[:50]))
     assert server.ask({"size": None, "town": "zqsecret"})[0] == 200

@@ -89,7 +89,9 @@ def _codes(schema: Schema, inputs: dict[str, Value]) -> list[Value]:
         listed += [
             case(s) for s in shown if not s.isascii() for case in (str.lower, str.upper, str.title)
         ]
-        lowered = [*MISSING, *(each.lower() for each in listed if not schema.reading.keep_case)]
+        lowered = [*MISSING]
+        if not schema.reading.keep_case:
+            lowered += [case(each) for each in listed for case in (str.lower, _ascii_lower)]
         codes = inputs[name].graph.constant(unseen)
         for cells, spellings in ((_lowered(inputs[name]), lowered), (inputs[name], ["", *listed])):
             known = {each: levels.code(each, matcher) for each in spellings}
@@ -104,10 +106,16 @@ def _codes(schema: Schema, inputs: dict[str, Value]) -> list[Value]:
     return found
 
 
+def _ascii_lower(text: str) -> str:
+    return text.encode().lower().decode()
+
+
 def _lowered(cells: Value) -> Value:
+    """StringNormalizer refuses an empty tensor, so it is given one more cell."""
     flat = cells.apply("Reshape", np.array([-1]))
-    lowered = flat.apply("StringNormalizer", case_change_action="LOWER", locale="C")
-    return lowered.apply("Reshape", np.array([-1, 1]))
+    padded = flat.apply("Concat", np.array(["a"], object), axis=0)
+    lowered = padded.apply("StringNormalizer", case_change_action="LOWER", locale="C")
+    return lowered.apply("Slice", np.array([0]), np.array([-1])).apply("Unsqueeze", np.array([1]))
 
 
 def _hashes(name: str, levels: list[str]) -> dict[str, int]:

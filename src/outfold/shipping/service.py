@@ -60,9 +60,8 @@ class _Service:
         try:
             asked = request.query_params.get("coverage")
             coverage = None if asked is None else float(asked)
-            levels = [
-                float(each) for each in request.query_params.get("quantiles", "").split(",") if each
-            ]
+            listed = ",".join(request.query_params.getlist("quantiles"))
+            levels = [float(each) for each in listed.split(",") if each]
         except ValueError:
             raise HTTPException(
                 422, "coverage and quantiles must be shares between 0 and 1."
