@@ -168,8 +168,12 @@ class Graph:
         body = Body(rows, self.nodes, function(*rows))
         (self.nodes, self._known), output = outer, self.new(body.output.dtype)
         attributes = {"body": body, "num_scan_inputs": len(values)}
-        self.nodes.append(Node("Scan", [each.name for each in values], [output.name], attributes))
-        return output
+        # Scan refuses a batch of no rows, so such a batch gets one row of zeros.
+        n_rows, first_axis = values[0].apply("Shape", dtype=np.int64, end=1), np.array([0])
+        pads = n_rows.equals(0).cast(np.int64) * np.array([0, 1])
+        padded = [each.apply("Pad", pads, each.like(0), first_axis).name for each in values]
+        self.nodes.append(Node("Scan", padded, [output.name], attributes))
+        return output.apply("Slice", np.array([0]), n_rows)
 
 
 def _digest(value: Any) -> str:

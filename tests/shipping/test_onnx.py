@@ -134,9 +134,7 @@ def test_letters_that_are_not_ascii_may_be_in_either_case(tmp_path):
 
 
 @pytest.mark.parametrize("name", [with_boosters(n) if "boost" in n else n for n in MEMBERS])
-def test_no_rows_get_no_answers(name, tmp_path, request):
-    if "cell_rows" in MEMBERS[name]:
-        request.applymarker(pytest.mark.xfail(reason="Scan needs a row", strict=True))
+def test_no_rows_get_no_answers(name, tmp_path):
     X, y = table(200, 0)
     of_members([name], 3).fit(X, labels(y, 3)).to_onnx(tmp_path / "m.onnx")
     assert [each.shape for each in answers(tmp_path / "m.onnx", X[:0])] == [(0, 1), (0, 3)]
