@@ -69,8 +69,9 @@ class Rule:
         if self.costs is not None:
             return _factors(curve.cheapest(np.array(self.costs)), positive), ""
         if self.recall is not None:
-            return _factors(curve.with_recall(self.recall), positive), ""
-        threshold, shortfall = curve.with_precision(self.precision or 0)
+            threshold, shortfall = curve.with_recall(self.recall)
+        else:
+            threshold, shortfall = curve.with_precision(self.precision or 0)
         return _factors(threshold, positive), shortfall
 
 
@@ -102,6 +103,13 @@ def _cost_matrix(costs: Any, classes: Array) -> list[list[float]]:
     return list(matrix.tolist())
 
 
+def _shortfall(figure: str, least: float, best: float) -> str:
+    return (
+        f"No threshold gives a {figure} of {100 * least:g}% on the held-out rows, allowing for "
+        f"their number. The best that can be asked is {np.floor(1000 * best) / 10:g}%"
+    )
+
+
 class _Curve:
     """The flagged rows at each threshold between two held-out probabilities, from the highest."""
 
@@ -109,7 +117,11 @@ class _Curve:
         self._true, self._false = rank_counts(target, probabilities, positive)
         distinct = np.unique(probabilities[:, positive])[::-1]
         self._thresholds = np.append((distinct[1:] + distinct[:-1]) / 2, 0)
-        self._distinct, self._positive = distinct, positive
+        self._distinct, self._positive, self._all_true = distinct, positive, self._true[-1]
+        if len(distinct) and distinct[-1] == 0:  # no threshold is below that, so none flags it
+            self._true, self._false = (
+                np.append(each[:-1], np.append(0, each)[-2]) for each in (self._true, self._false)
+            )
         self._rows_per_weight = 1 / np.mean(target.unit_weights**2)
 
     def _surely(self, hits: Array, total: Any) -> Array:
@@ -120,9 +132,15 @@ class _Curve:
             / (total + 1)
         )
 
-    def with_recall(self, least: float) -> float:
-        is_enough = self._surely(self._true, self._true[-1]) >= least
-        return float(self._thresholds[is_enough.argmax()]) if is_enough.any() else 0.0
+    def with_recall(self, least: float) -> tuple[float, str]:
+        sure = self._surely(self._true, self._all_true)
+        if (is_enough := sure >= least).any():
+            return float(self._thresholds[is_enough.argmax()]), ""
+        best = int(sure.argmax())
+        precision = self._true[best] / max(self._true[best] + self._false[best], 1e-12)
+        return float(self._thresholds[best]), (
+            f"{_shortfall('recall', least, sure[best])}, with a precision of {precision:.1%}."
+        )
 
     def with_precision(self, least: float) -> tuple[float, str]:
         sure = self._surely(self._true, self._true + self._false)
@@ -130,11 +148,9 @@ class _Curve:
             # Of those that find as many, the one that flags the fewest.
             return float(self._thresholds[enough[self._true[enough].argmax()]]), ""
         best = int(sure.argmax())
+        recall = self._true[best] / max(self._all_true, 1e-12)
         return float(self._thresholds[best]), (
-            f"No threshold gives a precision of {100 * least:g}% on the held-out rows, allowing "
-            "for their number. The best that can be asked is "
-            f"{np.floor(1000 * sure[best]) / 10:g}%, "
-            f"with a recall of {self._true[best] / max(self._true[-1], 1e-12):.1%}."
+            f"{_shortfall('precision', least, sure[best])}, with a recall of {recall:.1%}."
         )
 
     def cheapest(self, costs: Array) -> float:
