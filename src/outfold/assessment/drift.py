@@ -1,5 +1,7 @@
 """Columns of new rows that are far from what they were in training."""
 
+import math
+
 import numpy as np
 
 from outfold.arrays import Array, sample_rows
@@ -14,6 +16,9 @@ _LARGEST_SHIFT = 0.5  # of the rows
 _MOST_STRANGE = 0.3
 _MOST_FAR_OUT = 0.05
 _MOST_NAMED = 8
+_BEYOND_TYPICAL = 0.05  # at most this share of the training rows is outside the typical values
+_FALSE_ALARMS = 0.001  # over all columns together
+_SPANS_BEYOND_ANY_TAIL = 100
 
 
 def find_drift(schema: Schema, table: Table) -> dict[str, str]:
@@ -50,6 +55,33 @@ def _of_number(table: Table, position: int) -> str:
         direction = "lower" if shifts.max() > -shifts.min() else "higher"
         return f"most of its values are {direction} than in training"
     return ""
+
+
+def find_far_out(typical: dict[str, Array], numbers: dict[str, Array]) -> dict[str, str]:
+    """For a model that holds each number's typical values, but not its whole range.
+
+    A long tail also goes far beyond those, so values count if there are too many for a tail, or if
+    they are further out than any tail goes.
+    """
+    found = {}
+    for name, values in numbers.items():
+        if not len(known := typical[name][np.isfinite(typical[name])]):
+            continue
+        span, beyond = np.ptp(known), np.maximum(known.min() - values, values - known.max())
+        count = int(np.count_nonzero(beyond > span))
+        is_beyond_luck = _log_chance(count, len(values)) < math.log(_FALSE_ALARMS / len(numbers))
+        is_wild = span > 0 and np.mean(beyond > _SPANS_BEYOND_ANY_TAIL * span) > _MOST_FAR_OUT
+        if is_beyond_luck or is_wild:
+            found[name] = f"{count / len(values):.0%} of its values are far outside the usual range"
+    return found
+
+
+def _log_chance(count: int, total: int) -> float:
+    """Chernoff's bound on so many rows of the training source being beyond the typical values."""
+    if count <= _BEYOND_TYPICAL * total:
+        return 0
+    pairs = (count, _BEYOND_TYPICAL), (total - count, 1 - _BEYOND_TYPICAL)
+    return sum(rows * math.log(share * total / rows) for rows, share in pairs if rows)
 
 
 def _of_category(codes: Array, levels: Levels) -> str:

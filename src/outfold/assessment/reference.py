@@ -41,16 +41,27 @@ class Histograms:
 
 def _edges(values: Array, kind: str) -> Array:
     """Dates are expected to move on, so of them and of texts only the blanks are counted."""
-    if not len(values) or kind not in ("number", "category"):
+    if not len(values) or kind not in ("number", "category", "class"):
         return np.empty(0)
+    fewest = max(_LEAST_SHARE_OF_A_LEVEL * len(values), _FEWEST_ROWS_OF_A_LEVEL)
     if kind == "category":  # whose codes are in order of their frequency
-        fewest = max(_LEAST_SHARE_OF_A_LEVEL * len(values), _FEWEST_ROWS_OF_A_LEVEL)
         return np.flatnonzero(np.bincount(values.astype(int))[:_MOST_EDGES] >= fewest)
+    if kind == "class":
+        return _edges_of_classes(np.bincount(values.astype(int)), fewest)
     ordered = np.sort(values)
     deciles = np.unique(ordered[np.arange(1, _N_BINS) * len(ordered) // _N_BINS])
     n_tied = ordered.searchsorted(deciles, "right") - ordered.searchsorted(deciles)
     # A value that many rows have, such as 0, gets a bin of its own.
     return np.union1d(deciles, np.nextafter(deciles[n_tied > len(ordered) / _N_BINS], -np.inf))
+
+
+def _edges_of_classes(counts: Array, fewest: float) -> Array:
+    """The commonest classes get a bin each, which no rare class beside them shares."""
+    edges: set[int] = set()
+    for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= fewest)].tolist():
+        if len(more := edges | {max(code - 1, 0), code}) <= _MOST_EDGES:
+            edges = more
+    return np.array(sorted(edges))
 
 
 @dataclass(frozen=True)

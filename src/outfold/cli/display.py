@@ -24,8 +24,8 @@ def print_table(
     for at, (heading, column) in enumerate(frame.items()):
         side: Any = "right" if column.dtype.kind in "iuf" else "left"
         table.add_column(Text(inert(heading)), justify=side, overflow="fold", no_wrap=not at)
-    for row, style in zip_longest(frame.to_dict("records"), styles):
-        cells = [_cell(value, formats.get(key)) for key, value in row.items()]
+    for row, style in zip_longest(frame.itertuples(index=False, name=None), styles):
+        cells = [_cell(value, formats.get(key)) for key, value in zip(frame, row, strict=True)]
         table.add_row(*(Text(inert(cell)) for cell in cells), style=style)
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from outfold.arrays import Array, count_rows, sample_rows
+from outfold.assessment.drift import find_far_out
 from outfold.assessment.reference import N_TYPICAL, Histograms, Reference, typical_values
 from outfold.assessment.stability import describe_change, has_drifted, stability
 from outfold.columns.originals import Originals
@@ -15,6 +16,7 @@ from outfold.columns.table import Table
 from outfold.ensemble.column_views import ColumnView, view_of
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.predictor import Predictor
+from outfold.ensemble.user_members import UserMembers
 
 _ROWS_TO_PREDICT = 1000
 _MOST_NEW_ROWS = 100_000  # more would move no index in its second decimal
@@ -63,7 +65,7 @@ def _as_number(outputs: Array) -> Array:
 
 
 def _kind_of(outputs: Array) -> str:
-    return "number" if outputs.shape[1] <= 2 else "category"
+    return "number" if outputs.shape[1] <= 2 else "class"
 
 
 def drift_of(
@@ -81,7 +83,8 @@ def drift_of(
         encoded = view.encoded(inputs, encoded)
     outputs = predictor.outputs_of_encoded(encoded, predictor.method, n_jobs)
     before, n_columns = reference.columns.counts, len(reference.columns.counts)
-    after = reference.columns.count(view.as_numbers(inputs)) if n_columns else before
+    numbers = view.as_numbers(inputs) if n_columns else np.empty((0, 0))
+    after = reference.columns.count(numbers)
     # The members that predict have seen every training row. Held-out predictions came from other
     # models, so a shift counts only as far as it is one from both.
     known = reference.predictions
@@ -94,6 +97,12 @@ def drift_of(
     names, kinds = [*view.names[:n_columns], last], [*view.kinds[:n_columns], _kind_of(outputs)]
     rows = zip(names, has_drifted(psi, p_values), before, after, kinds, strict=True)
     far = predictor.members.drift(encoded)  # such as new levels among many, which share one bin
+    if isinstance(predictor.members, UserMembers):  # which hold no ranges of their own
+        places = {names[at]: at for at in range(n_columns) if kinds[at] == "number"}
+        far = find_far_out(
+            {name: reference.typical[:, at] for name, at in places.items()},
+            {name: numbers[:, at] for name, at in places.items()},
+        )
     changes = [
         describe_change(old, new, kind) if drifted else far.get(name, "")
         for name, drifted, old, new, kind in rows

@@ -29,7 +29,9 @@ def split_off(X: Any, by: Any, predictor: Predictor) -> tuple[Any, pd.Series]:
     if str(by) not in names:
         raise ValueError(f"The rows have no column {by!r} to group by{near_match(str(by), names)}.")
     column = frame.iloc[:, names.index(str(by))].reset_index(drop=True).rename(str(by))
-    if has_names(X) and str(by) not in [name for name, _, _ in predictor.members.column_notes()]:
+    known = [name for name, _, _ in predictor.members.column_notes()]
+    # A model that was fitted on an array reads a frame of that width by position.
+    if has_names(X) and str(by) not in known and len(names) != len(known):
         X = frame.drop(columns=frame.columns[names.index(str(by))])
     return X, column
 
@@ -61,9 +63,9 @@ def by_subgroup(
 def _grouped(column: pd.Series) -> pd.Categorical:
     """Many numbers or dates go into ranges, and the rarest of many levels into one group."""
     if column.dtype.kind in "iufM" and column.nunique() > _MOST_NUMBERS_AS_GROUPS:
-        ranges = pd.qcut(column, _N_RANGES, labels=False, duplicates="drop")
+        ranges = _ranges(column)
         ends = column.groupby(ranges).agg(["min", "max"]).map(_shown)
-        names = ends["min"] + " to " + ends["max"]
+        names = ends["min"] + (" to " + ends["max"]).where(ends["min"] != ends["max"], "")
         groups = pd.Categorical(ranges.map(names), names.unique())
     else:
         groups = pd.Categorical(column).remove_unused_categories()
@@ -73,6 +75,14 @@ def _grouped(column: pd.Series) -> pd.Categorical:
     if groups.isna().any() and _BLANK not in groups.categories:
         groups = groups.add_categories([_BLANK])
     return groups.fillna(_BLANK) if groups.isna().any() else groups
+
+
+def _ranges(column: pd.Series) -> pd.Series:
+    """Cut at the quartiles. A value that spans two of them, such as 0, gets a range of its own."""
+    ranks = column.rank(method="dense").astype(float)
+    edges = ranks.quantile(np.linspace(0, 1, _N_RANGES + 1))
+    cuts = np.union1d(edges.iloc[1:-1], edges[edges.duplicated()] - 0.5)
+    return pd.Series(cuts.searchsorted(ranks), column.index).where(ranks.notna())
 
 
 def _shown(value: Any) -> str:
