@@ -20,8 +20,8 @@ def softmax(scores: Array, axis: int = -1) -> Array:
     return exponentials
 
 
-def one_hot(codes: Array, width: int, dtype: type = float) -> Array:
-    matrix: Array = np.zeros((len(codes), width), dtype=dtype)
+def one_hot(codes: Array, width: int) -> Array:
+    matrix = np.zeros((len(codes), width))
     matrix[np.arange(len(codes)), codes] = 1
     return matrix
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from outfold.arrays import Array, one_hot, softmax
 from outfold.assessment.variance import ensemble_variance
-from outfold.figures import aligned, plain_number
+from outfold.figures import aligned, inert, plain_number
 from outfold.metrics.contract import SMALLEST_PROBABILITY
 from outfold.target import Target
 
@@ -98,7 +98,7 @@ class Diversity:
             f"{formula}, and {observed} is observed",
             *(f"{one} and {other} are near-duplicates" for one, other in self.near_duplicates),
         ]
-        return "\n".join(lines)
+        return "\n".join(map(inert, lines))
 
 
 def measure_diversity(

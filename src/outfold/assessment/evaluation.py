@@ -7,7 +7,7 @@ import pandas as pd
 
 from outfold.assessment.estimate import Estimate
 from outfold.assessment.operating_point import OperatingPoint
-from outfold.figures import aligned, plain_number
+from outfold.figures import aligned, inert, plain_number
 
 _SHARES = ("precision", "recall", "flagged")
 
@@ -63,5 +63,8 @@ class Evaluation:
         return "".join(f"<p>{html.escape(each)}</p>" for each in self.sentences) + table
 
     def __repr__(self) -> str:
-        table = [] if self.subgroups is None else [self.subgroups_in_words.to_string()]
-        return "\n".join([*self.sentences, *table])
+        lines = list(map(inert, self.sentences))
+        if self.subgroups is not None:
+            table = self.subgroups_in_words.rename(index=inert)
+            lines.append(table.rename_axis(inert(table.index.name)).to_string())
+        return "\n".join(lines)

@@ -7,7 +7,7 @@ import numpy as np
 from outfold.arrays import Array
 from outfold.assessment.estimate import CrossFit
 from outfold.assessment.sampling import Sampling
-from outfold.figures import number
+from outfold.figures import inert, number
 from outfold.metrics.for_classes import ACCURACY
 from outfold.metrics.for_values import MAE
 
@@ -60,7 +60,7 @@ class OperatingPoint:
 
     def __repr__(self) -> str:
         figures = ", ".join(f"{name} {text}" for name, text in self.figures.items())
-        return self.sentence + f"\nExpected, with 90% intervals: {figures}." * bool(figures)
+        return inert(self.sentence) + f"\nExpected, with 90% intervals: {figures}." * bool(figures)
 
 
 def with_figures(

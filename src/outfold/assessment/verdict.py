@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from outfold.assessment.estimate import CrossFit
-from outfold.figures import aligned
+from outfold.figures import aligned, inert
 from outfold.metrics.contract import Metric
 
 
@@ -25,18 +25,17 @@ class Gain:
         return self.low > 0
 
     def __repr__(self) -> str:
+        rival = inert(self.rival)
         if np.isnan(self.value):
-            return f"There are too few held-out rows to compare the stack with {self.rival}."
+            return f"There are too few held-out rows to compare the stack with {rival}."
         value, low, high = aligned([self.value, self.low, self.high], 3)
         gain, interval = f"{value} in {self.metric}", f"90% interval {low} to {high}"
         if self.is_clear:
             share = f"{self.value / abs(self.rivals_score):.1%}; " if self.rivals_score else ""
-            return f"The stack beats {self.rival}: it gains {gain} ({share}{interval})."
+            return f"The stack beats {rival}: it gains {gain} ({share}{interval})."
         if self.high < 0:
-            return f"The stack is worse than {self.rival}: its gain is {gain} ({interval})."
-        return (
-            f"The stack is not clearly better than {self.rival}: its gain is {gain} ({interval})."
-        )
+            return f"The stack is worse than {rival}: its gain is {gain} ({interval})."
+        return f"The stack is not clearly better than {rival}: its gain is {gain} ({interval})."
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,9 +10,10 @@ import pandas as pd
 
 from outfold.assessment.evaluation import Evaluation
 from outfold.cli.display import by_target, print_json, print_table, under_headings
-from outfold.cli.inputs import read_with_truth, stacks_of
+from outfold.cli.inputs import read_with_truth
 from outfold.columns.formats import Options
 from outfold.estimators.base import Ensemble
+from outfold.estimators.by_target import stacks_of
 from outfold.figures import inert
 from outfold.files.frames import find_name
 from outfold.report.page import Report, joined

@@ -10,6 +10,7 @@ import pandas as pd
 from outfold.cli.terminal import say
 from outfold.columns.formats import Options
 from outfold.ensemble.predictor import Predictor
+from outfold.estimators.by_target import stacks_of as stacks_of
 from outfold.files.labels import as_labels
 from outfold.files.like_training import Expected, read_whole
 
@@ -38,11 +39,6 @@ def read_rows(predictor: Predictor, file: Path, options: Options) -> Any:
     with noting() as notes:
         frame = read_whole(file, options, predictor.expected(), None, notes)
     return predictor.members.from_file(frame)
-
-
-def stacks_of(model: Any) -> dict[str, Any]:
-    """By target, whether it has one or several."""
-    return dict(getattr(model, "targets_", None) or {model.assessment_.target_name: model})
 
 
 def task_name(classes: Sized | None) -> str:

@@ -29,11 +29,9 @@ def answer(
     n_jobs: int | None = 1,
 ) -> Answers:
     predictor, found = model.predictor, model.assessment
-    outputs, decision = (
-        predictor.outputs_of_encoded(encoded, predictor.method, n_jobs),
-        predictor.decision,
-    )
-    answers = Answers(decision(outputs), outputs if predictor.method == "predict_proba" else None)
+    outputs, decisions = predictor.outputs_and_decisions(encoded, n_jobs)
+    decision, gives_probabilities = predictor.decision, predictor.method == "predict_proba"
+    answers = Answers(decision.named(decisions), outputs if gives_probabilities else None)
     if decision.classes is None:
         if coverage is not None:
             answers.intervals = Quantiles.of(found, ends_of(coverage)).around(

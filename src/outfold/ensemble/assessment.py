@@ -3,37 +3,29 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from outfold.arrays import Array
 from outfold.assessment.conformal import Conformal
 from outfold.assessment.curves import summarise
 from outfold.assessment.diversity import Diversity
-from outfold.assessment.estimate import Estimate, cross_fit, estimate_score
-from outfold.assessment.evaluation import Evaluation
+from outfold.assessment.estimate import Estimate, estimate_score
 from outfold.assessment.explanation import Dependence, Explanation, Probe
 from outfold.assessment.operating_point import OperatingPoint
 from outfold.assessment.reference import Reference
 from outfold.assessment.verdict import Verdict, judge
 from outfold.columns.originals import CheckRows
-from outfold.combiners.decision import learn_class_factors, with_class_factors
 from outfold.combiners.pool import Pool
 from outfold.ensemble import deciding, describing, explaining, monitoring, uncertainty, variants
 from outfold.ensemble.candidates import Board, Origin
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.leaderboard import leaderboard_of
-from outfold.ensemble.saved import Checks, Model, SavedAssessment, answers_of
+from outfold.ensemble.saved import Checks, SavedAssessment, answers_of
 from outfold.figures import near_match
 from outfold.report.contents import Contents
 from outfold.search.recipe import write_recipe
-
-if TYPE_CHECKING:
-    from outfold.report.page import Report
 
 _SHARE_OF_FIT_TO_EXPLAIN = 0.05
 _SECONDS_TO_EXPLAIN = (1, 5)
@@ -80,14 +72,7 @@ class Assessment:
         rows = ours.rows if len(ours.rows) else rows
         scored = target.take(rows)
         best = min(outputs, key=lambda n: self._judge.loss(scored, outputs[n].take(rows, axis=0)))
-
-        def predict(train: Array, test: Array) -> tuple[Array, Array]:
-            class_factors = learn_class_factors(
-                self.metric, target.take(train), outputs[best][train]
-            )
-            return outputs[best][test], with_class_factors(outputs[best][test], class_factors)
-
-        theirs = self.stack.unseen(cross_fit(table, self.metric, predict))
+        theirs = self.stack.unseen(self.stack.cross_fit_alone(best, table))
         return judge(ours, theirs, best, self.metric)
 
     @cached_property
@@ -215,47 +200,3 @@ class Assessment:
 
 
 AnyAssessment = Assessment | SavedAssessment
-
-
-def contents_of(assessment: AnyAssessment, full_importance: bool) -> Contents:
-    contents = assessment.contents
-    return replace(contents, explanation=assessment.explanation) if full_importance else contents
-
-
-def summary_of(model: Model) -> str:
-    """As HTML, from what is quick to find out."""
-    from outfold.report.page import filled
-
-    found, combination = model.assessment, model.predictor.combination
-    return filled(
-        "model.html",
-        kind=model.kind,
-        target=found.target_name,
-        estimate=found.estimate,
-        verdict=found.verdict,
-        point=found.operating_point,
-        members=combination.members,
-        shares=getattr(combination, "weights_", None),
-        warnings=model.warnings,
-    )
-
-
-def report_of(
-    assessment: AnyAssessment,
-    board: pd.DataFrame,
-    notes: list[str],
-    path: str | PathLike[str] | None,
-    full_importance: bool = False,
-    evaluation: Evaluation | None = None,
-    drift: pd.DataFrame | None = None,
-) -> Report:
-    from outfold.report.page import render
-
-    frontier = pd.DataFrame(timed) if (timed := assessment.timings[1]) else None
-    contents = contents_of(assessment, full_importance)
-    page = render(
-        contents, assessment.estimate, assessment.verdict, board, frontier, notes, evaluation, drift
-    )
-    if path is not None:
-        page.save(Path(path))
-    return page

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from outfold.deferred import safe_indexing
 from outfold.ensemble import latency
 from outfold.ensemble.candidates import Candidates, Origin
 from outfold.ensemble.choice import CombinerChoice
-from outfold.ensemble.predictor import Decision, Members, Predictor, has_probabilities
+from outfold.ensemble.predictor import Decision, Members, Predictor, decisions_of, has_probabilities
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
 from outfold.search.correction import Correction
@@ -69,9 +70,12 @@ class Combining:
         return fit_meta_learner(combiner, self.table, rows, self.choice.passed_through)
 
     def apply(self, combination: Pool | MetaModel, rows: Array) -> Array:
+        return combination.combine(*self._inputs(combination, rows))
+
+    def _inputs(self, combination: Pool | MetaModel, rows: Array) -> tuple[dict[str, Array], Any]:
         X = self.choice.passed_through
         outputs = self.table.only(combination.members).take(rows).predictions
-        return combination.combine(outputs, None if X is None else safe_indexing(X, rows))
+        return outputs, None if X is None else safe_indexing(X, rows)
 
     def learn_class_factors(self, combination: Pool | MetaModel, rows: Array) -> Array | None:
         if not needs_class_factors(self.metric):
@@ -85,10 +89,10 @@ class Combining:
         candidates = self.candidates
         fitted_on = candidates.sampled(train, self.table, N_PARTS)
         combination = self.learn(fitted_on)
-        predictions = self.apply(combination, test)
-        decisions = with_class_factors(
-            predictions, self.learn_class_factors(combination, fitted_on)
-        )
+        inputs = self._inputs(combination, test)
+        predictions = combination.combine(*inputs)
+        factors = self.learn_class_factors(combination, fitted_on)
+        decisions = decisions_of(combination, factors, predictions, *inputs)
         left_behind = candidates.table.predictions.keys() - self.table.predictions
         if self.table is candidates.contenders and left_behind:
             # The race's rows chose the contenders, so they are scored by a blend of everyone.
@@ -175,8 +179,23 @@ class Stack:
                 blend = scored.choice.blend(scored.metric, weights)
                 choice = replace(scored.choice, final_estimator=blend)
                 scored = replace(scored, choice=choice, table=table, budget=None)
-        fit = cross_fit(self.combining.table, scored.metric, scored.cross_predict)
+        return self.under_rule(cross_fit(self.combining.table, scored.metric, scored.cross_predict))
+
+    def under_rule(self, fit: CrossFit) -> CrossFit:
+        """With the classes that this stack's decision rule, if it has one, would name."""
         return fit if self.decision.rule is None else cross_decided(fit, self._decide)
+
+    def cross_fit_alone(self, name: str, table: OutOfFold) -> CrossFit:
+        """Of one candidate of any layer, on the table's rows, deciding as this stack does."""
+        layer = next(each for each in self.candidates.layers if name in each.predictions)
+        outputs, metric = layer.predictions[name], self.combining.metric
+
+        def predict(train: Array, test: Array) -> tuple[Array, Array]:
+            factors = learn_class_factors(metric, table.target.take(train), outputs[train])
+            return outputs[test], with_class_factors(outputs[test], factors)
+
+        fit = cross_fit(table, metric, predict)
+        return self.under_rule(fit) if layer.methods[name] == "predict_proba" else fit
 
     def _decide(self, others: CrossFit, predictions: Array) -> Array:
         assert self.decision.rule is not None
@@ -195,13 +214,10 @@ class Stack:
         steering = self.candidates.steering
         return fit if steering is None else fit.within(~steering)
 
-    def single_rows(self) -> list[object]:
-        return self.candidates.single_rows
-
     @cached_property
     def latency_ms(self) -> float:
         """NaN unless X was a table."""
-        rows = self.single_rows()
+        rows = self.candidates.single_rows
         return latency.median_ms(self.predictor.predict, rows * 2) if rows else np.nan
 
     def loaded(self) -> Stack:

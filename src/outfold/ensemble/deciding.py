@@ -80,6 +80,10 @@ def measured(
     """None for a value."""
     if decision.classes is None:
         return None
-    point = described(decision, has_probabilities, metric_name)
+    # A meta-learner may have a threshold of its own, which shows only in the classes it names.
+    follows_them = decision.class_factors is not None or np.array_equal(
+        fit.decisions.argmax(axis=1), fit.predictions.argmax(axis=1)
+    )
+    point = described(decision, has_probabilities and follows_them, metric_name)
     costs = np.array(decision.rule.costs) if decision.rule and decision.rule.costs else None
     return with_figures(point, fit, decision.positive, costs)

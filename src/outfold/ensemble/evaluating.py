@@ -10,7 +10,6 @@ from outfold.assessment.estimate import CrossFit, estimate_score
 from outfold.assessment.evaluation import Evaluation
 from outfold.columns.frames import as_frame
 from outfold.columns.roles import Roles
-from outfold.combiners.decision import with_class_factors
 from outfold.ensemble.deciding import measured
 from outfold.ensemble.predictor import Predictor
 from outfold.ensemble.subgroups import by_subgroup, split_off
@@ -38,7 +37,7 @@ def evaluate(
         roles = members.roles.present_in(frame := as_frame(X))
         weights = roles.read("weight_column", frame) if weights is None else weights
         groups = roles.read("group_column", frame)
-    predictions = predictor.outputs_of_encoded(encoded, predictor.method, n_jobs)
+    predictions, decisions = predictor.outputs_and_decisions(encoded, n_jobs)
     count = len(predictions)
     if column is not None and len(column) != count:
         raise ValueError(f"`by` has {len(column):,} values, but X has {count:,} rows.")
@@ -46,7 +45,6 @@ def evaluate(
     is_smooth = target.is_regression or predictor.has_probabilities
     metric = find_metric(metric, target)
     constants = np.tile(metric.constant(target) if constant is None else constant, (count, 1))
-    decisions = with_class_factors(predictions, decision.class_factors)
     fit = CrossFit(np.arange(count), target, predictions, decisions, constants)
     fit, others = fit.within(target.present), usual_metrics(target) if is_smooth else [ACCURACY]
     scores = {each.name: fit.score(each) for each in (metric, *others)}

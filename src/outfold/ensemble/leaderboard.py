@@ -9,35 +9,55 @@ from threadpoolctl import threadpool_limits
 
 from outfold.assessment.estimate import on_common_rows
 from outfold.columns.table import Table
+from outfold.combiners.decision import needs_class_factors
 from outfold.ensemble import variants
 from outfold.ensemble.candidates import Board, Origin
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.search_members import SearchMembers
+from outfold.metrics.contract import Metric
 from outfold.metrics.lookup import usual_metrics
 from outfold.oof import Bag, OutOfFold
 
 
 def leaderboard_of(stack: Stack) -> Board:
-    candidates, metric = stack.candidates, stack.combining.metric
+    candidates = stack.candidates
+    board = pd.DataFrame(map(asdict, candidates.records)).set_index("name")
     if isinstance(candidates.members, SearchMembers):
-        return _of_search(stack, candidates.members)
-    board = pd.DataFrame(candidates.records).set_index("name").drop(columns=["family", "ended"])
+        return _of_search(stack, board, candidates.members)
+    metric, unused = stack.combining.metric, ["family", "ended"]
     if candidates.origin is Origin.OUTSIDE:
         metric = stack.combining.choice.judge_for(candidates.layers)
-        board = board.drop(columns=["fits", "fit_seconds"])
+        unused += ["fits", "fit_seconds"]
     else:
-        for table in filter(
-            lambda each: len(each.target), map(OutOfFold.usable, candidates.layers)
-        ):
-            for name, values in table.predictions.items():
-                board.loc[name, "score"] = metric.score(table.target, values)
-    board["state"] = board["state"].map(str)
-    board.insert(1, "weight", pd.Series(stack.weights, dtype=float))
-    ascending = [True, not metric.greater_is_better]
-    board = board.sort_values(["layer", "score"], ascending=ascending, kind="stable")
+        for table in candidates.layers:
+            for name, score in _scores(stack, table).items():
+                board.loc[name, "score"] = score
+    board = board.drop(columns=unused).rename(columns={"score": metric.name})
     if board["layer"].max() == 1:
         del board["layer"]
-    return dict(board.rename(columns={"score": metric.name}).reset_index().to_dict("list"))
+    return _ranked(board, metric, stack.weights)
+
+
+def _scores(stack: Stack, table: OutOfFold) -> dict[str, float]:
+    """A threshold is scored on rows that did not choose it, as `extract` would score it."""
+    metric, usable = stack.combining.metric, table.usable()
+    if not len(usable.target):
+        return {}
+    if needs_class_factors(metric) or (metric.on_labels and stack.decision.rule is not None):
+        return {
+            name: stack.cross_fit_alone(name, table).score(metric) for name in table.predictions
+        }
+    return {name: metric.score(usable.target, each) for name, each in usable.predictions.items()}
+
+
+def _ranked(board: pd.DataFrame, metric: Metric, weights: Mapping[str, float]) -> Board:
+    """Best first within any layers, with each weight after the first column."""
+    board = board.assign(state=board["state"].map(str))
+    board.insert(1, "weight", pd.Series(weights, dtype=float))
+    board = board.sort_values(metric.name, ascending=not metric.greater_is_better, kind="stable")
+    if "layer" in board:
+        board = board.sort_values("layer", kind="stable")
+    return dict(board.reset_index().to_dict("list"))
 
 
 def _time_predictions(bags: Mapping[str, Bag], sample: Table) -> dict[str, float]:
@@ -54,7 +74,7 @@ def _time_prediction(bag: Bag, sample: Table) -> float:
     return (time.perf_counter() - start) * len(bag.models) * 1e6 / len(sample)
 
 
-def _of_search(stack: Stack, everyone: SearchMembers) -> Board:
+def _of_search(stack: Stack, board: pd.DataFrame, everyone: SearchMembers) -> Board:
     candidates, first = stack.candidates, stack.combining.metric
     metrics = [
         first,
@@ -67,9 +87,8 @@ def _of_search(stack: Stack, everyone: SearchMembers) -> Board:
         name: variants.extracted(stack, name) for name in [*rows, *candidates.table.predictions]
     }
     stacks = {name: models[name].combination.members for name in rows}
-    fits = {name: model.cross_fit for name, model in models.items()}
+    fits = {name: stack.under_rule(model.cross_fit) for name, model in models.items()}
     weights = stack.weights and dict.fromkeys(everyone.bags, 0.0) | stack.weights
-    board = pd.DataFrame(map(asdict, candidates.records)).set_index("name")
     assert everyone.sample is not None
     board["predict_ms"] = pd.Series(_time_predictions(everyone.bags, everyone.sample), dtype=float)
     for name, members in stacks.items():
@@ -78,11 +97,6 @@ def _of_search(stack: Stack, everyone: SearchMembers) -> Board:
     fits = dict(zip(fits, on_common_rows([*fits.values()]), strict=True))
     for metric in metrics:
         board[metric.name] = pd.Series({name: fit.score(metric) for name, fit in fits.items()})
-    board["state"] = board["state"].map(str)
-    board["weight"] = pd.Series(weights, dtype=float)
-    board = board.sort_values(
-        metrics[0].name, ascending=not metrics[0].greater_is_better, kind="stable"
-    )
-    names = [metrics[0].name, "weight", *(metric.name for metric in metrics[1:])]
+    names = [metric.name for metric in metrics]
     columns = [*names, "family", "fits", "fit_seconds", "predict_ms", "state", "reason"]
-    return dict(board.astype({"fits": int})[columns].reset_index().to_dict("list"))
+    return _ranked(board.astype({"fits": int})[columns], first, weights)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -110,13 +110,14 @@ class Decision:
         factors = self.class_factors
         return 0.5 if factors is None else float(factors[0] / factors.sum())
 
-    def positions(self, outputs: Array) -> Array:
-        return np.asarray(with_class_factors(outputs, self.class_factors).argmax(axis=1))
-
     def __call__(self, outputs: Array) -> Array:
+        return self.named(with_class_factors(outputs, self.class_factors))
+
+    def named(self, decisions: Array) -> Array:
+        """Each row's value, or its class with the largest score."""
         if self.classes is None:
-            return outputs[:, 0]
-        return np.asarray(np.asarray(self.classes)[self.positions(outputs)])
+            return decisions[:, 0]
+        return np.asarray(np.asarray(self.classes)[decisions.argmax(axis=1)])
 
     def sets(self, probabilities: Array, conformal: Conformal, coverage: float) -> list[list[Any]]:
         sizes = conformal.sets(probabilities, coverage).sum(axis=1).tolist()
@@ -143,8 +144,24 @@ class Predictor:
 
     def predict(self, X: Any, n_jobs: int | None = 1) -> Array:
         """A value or a label for each row."""
-        method = "predict" if self.decision.class_factors is None else "predict_proba"
+        is_its_own = leaves_it_to_meta_learner(self.combination, self.decision.class_factors)
+        method = "predict" if is_its_own else self.method
         return self.decision(self.outputs(X, method, n_jobs))
+
+    def outputs_and_decisions(self, encoded: Any, n_jobs: int | None = 1) -> tuple[Array, Array]:
+        """The outputs of `method`, and scores whose largest is the class that `predict` names."""
+        combination, factors = self.combination, self.decision.class_factors
+        if not leaves_it_to_meta_learner(combination, factors):
+            outputs = self.outputs_of_encoded(encoded, self.method, n_jobs)
+            return outputs, with_class_factors(outputs, factors)
+
+        def both(rows: Any) -> Array:  # so that the members predict only once
+            given = self.members.outputs(rows, combination.members)
+            methods = self.method, "predict"
+            return np.hstack([combination.combine(*given, method) for method in methods])
+
+        outputs, decisions = np.hsplit(self.members.in_batches(both, encoded, n_jobs), 2)
+        return outputs, decisions
 
     def outputs(self, X: Any, method: str, n_jobs: int | None = 1) -> Array:
         """A column of values, or one for each class."""
@@ -166,6 +183,27 @@ class Predictor:
     def expected(self) -> Expected:
         classes = self.decision.classes
         return self.members.expected(None if classes is None else classes.tolist())
+
+
+def leaves_it_to_meta_learner(
+    combination: Pool | MetaModel, class_factors: Array | None
+) -> TypeGuard[MetaModel]:
+    """Whether a meta-learner's own `predict` names the class, which need not be its likeliest."""
+    is_meta_classifier = isinstance(combination, MetaModel) and combination.classes is not None
+    return is_meta_classifier and class_factors is None
+
+
+def decisions_of(
+    combination: Pool | MetaModel,
+    class_factors: Array | None,
+    predictions: Array,
+    outputs: Mapping[str, Array],
+    X: Any = None,
+) -> Array:
+    """Scores whose largest is the class to name, beside `predictions` from members' `outputs`."""
+    if leaves_it_to_meta_learner(combination, class_factors):
+        return combination.combine(outputs, X, "predict")
+    return with_class_factors(predictions, class_factors)
 
 
 def has_probabilities(combination: Pool | MetaModel, decision: Decision) -> bool:

@@ -149,8 +149,7 @@ class SearchMembers:
         schema, kinds = self.schema, self.schema.kinds()
         levels = {name: each.names for name, each in schema.categories.items()}
         kinds |= {name: "text" for name in self._needed_columns if kinds[name] == "ignored"}
-        roles = {self.roles.weight_column: "number", self.roles.group_column: "text"}
-        for_scoring = {str(name): kind for name, kind in roles.items() if name is not None}
+        for_scoring = kinds_for_scoring(self.roles)
         complete = {name for name, each in schema.categories.items() if each.rarely_meets_others}
         return Expected(
             kinds, levels, classes, schema.are_named, schema.reading, for_scoring, complete
@@ -202,3 +201,9 @@ class SearchMembers:
     def packages(self) -> set[str]:
         firsts = [first_of(bag.models[0]) for bag in self.loaded_bags.values()]
         return {"lightgbm"} | {each.package for each in firsts if hasattr(each, "package")}
+
+
+def kinds_for_scoring(roles: Roles) -> dict[str, str]:
+    """How a labelled file's weights and groups are read. As text, "01" and "1" stay two groups."""
+    kinds = {roles.weight_column: "number", roles.group_column: "text"}
+    return {str(name): kind for name, kind in kinds.items() if name is not None}

@@ -57,16 +57,32 @@ def extracted(stack: Stack, name: str) -> Stack:
     raise ValueError(f"{name!r} has no model to take out. It is {state}: {reason}.")
 
 
-def within(stack: Stack, limit: float) -> Stack:
-    """The best stack that is measured to meet the limit, or else the fastest."""
+def within(stack: Stack, limit: float) -> tuple[Stack, str]:
+    """The best stack that is measured to meet the limit; or else the fastest, and what to say."""
+    if math.isinf(limit) or (stack := _cut_down(stack, limit)).latency_ms <= limit:
+        return stack, ""
+    if not _can_be_cut(stack):
+        return stack, (
+            f"A row takes {stack.latency_ms:.2g} ms, which is over {limit:g} ms. A stack with "
+            "given weights, decision values or passthrough columns cannot be cut down."
+        )
+    return stack, (
+        f"No stack predicts a row within {limit:g} ms. The fastest takes "
+        f"{stack.latency_ms:.2g} ms on this machine."
+    )
+
+
+def _cut_down(stack: Stack, limit: float) -> Stack:
     goal = _HEADROOM * limit
     if math.isnan(stack.latency_ms):
         raise ValueError(NO_ROWS_TO_TIME)
-    if stack.latency_ms <= goal or not can_be_cut(stack):
+    if stack.latency_ms <= goal or not _can_be_cut(stack):
         return stack
     prices = _prices(stack, only_loaded=False)
     cheapest = min(each.costs[0] for each in prices.values())
-    milliseconds = goal - latency.median_ms(stack.predictor.members.encode, stack.single_rows())
+    milliseconds = goal - latency.median_ms(
+        stack.predictor.members.encode, stack.candidates.single_rows
+    )
     for attempt in range(_MOST_ATTEMPTS):
         cut = _allowed(stack, prices, milliseconds if attempt < _MOST_ATTEMPTS - 1 else 0)
         if cut.latency_ms <= goal or milliseconds <= cheapest:
@@ -87,7 +103,7 @@ def frontier(stack: Stack) -> Board:
         smaller = {str(each.sizes): each for each in stacks if _counts(each) != _counts(whole)}
         distinct = [*smaller.values(), whole]
     metric = distinct[-1].combining.metric
-    fits = on_common_rows([each.unseen(each.cross_fit) for each in distinct])
+    fits = on_common_rows([each.unseen(stack.under_rule(each.cross_fit)) for each in distinct])
     rows = [
         {
             "latency_ms": each.latency_ms,
@@ -103,7 +119,7 @@ def frontier(stack: Stack) -> Board:
     return dict(table[is_better].to_dict("list"))
 
 
-def can_be_cut(stack: Stack) -> bool:
+def _can_be_cut(stack: Stack) -> bool:
     """Weights must be able to stand in for the stack, and none may be given for every member."""
     choice = stack.combining.choice
     has_given_weights = getattr(choice.final_estimator, "weights", None) is not None

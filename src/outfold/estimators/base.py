@@ -2,16 +2,14 @@
 
 import copy
 import copyreg
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
-import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils import _safe_indexing, estimator_html_repr
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from outfold.assessment.diversity import Diversity
@@ -21,33 +19,24 @@ from outfold.assessment.verdict import Verdict
 from outfold.combiners.pool import Pool
 from outfold.combiners.rules import Rule
 from outfold.ensemble import deciding, evaluating, exporting, monitoring, variants
-from outfold.ensemble.assessment import AnyAssessment, Assessment, report_of, summary_of
+from outfold.ensemble.assessment import AnyAssessment, Assessment
 from outfold.ensemble.combining import Stack
 from outfold.ensemble.predictor import Predictor
+from outfold.ensemble.reporting import report_of, summary_of
 from outfold.ensemble.saved import NO_TABLE, Model
 from outfold.ensemble.subgroups import split_off
-from outfold.estimators import copying
+from outfold.estimators import by_target, copying
 from outfold.estimators.by_target import ByTarget, as_frame, as_model, for_each_target
 from outfold.estimators.parameters import limit
 from outfold.explaining.contributions import Contributions
 from outfold.explaining.explain import Explainer
 from outfold.extras import require_extra
 from outfold.keeping import Keep
-from outfold.learners.estimator import has_rows
 from outfold.notices import warn
-from outfold.persistence.saving import without_rows, write_models
-from outfold.several_targets import target_columns
+from outfold.persistence.saving import write_models
 
 if TYPE_CHECKING:
     from outfold.report.page import Report
-
-_OF_COLUMNS = (
-    "n_features_in_",
-    "feature_names_in_",
-    "column_kinds_",
-    "column_notes_",
-    "metric_name_",
-)
 
 
 class Ensemble(BaseEstimator):
@@ -72,9 +61,8 @@ class Ensemble(BaseEstimator):
         model, *others = models.values()
         estimator = cls(**model.settings)
         if others:
-            estimator._hold_targets(
-                {name: cls.from_saved({name: each}) for name, each in models.items()}
-            )
+            parts = {name: cls.from_saved({name: each}) for name, each in models.items()}
+            by_target.hold(estimator, parts)
         else:
             estimator.warnings_ = model.warnings
             estimator._hold(model.predictor, model.assessment)
@@ -82,7 +70,7 @@ class Ensemble(BaseEstimator):
 
     def _begin_fit(self) -> None:
         """A fit that fails must not leave new columns or classes beside old members."""
-        for name in ("predictor_", "assessment_", "targets_"):
+        for name in ("predictor_", "assessment_", "targets_", "_gate_rows", *by_target.OF_EACH):
             self.__dict__.pop(name, None)
         limit("max_latency_ms", self.max_latency_ms, "milliseconds")
         Keep.of(self.keep_rows)
@@ -91,8 +79,8 @@ class Ensemble(BaseEstimator):
     def _finish_fit(self, stack: Stack, rule: Rule | None = None) -> None:
         """A limit or a rule that nothing meets must not cost the fits, so the nearest is kept."""
         most = limit("max_latency_ms", self.max_latency_ms, "milliseconds")
-        if math.isfinite(most) and (stack := variants.within(stack, most)).latency_ms > most:
-            self._warn(_too_slow(stack, most))
+        stack, too_slow = variants.within(stack, most)
+        self._warn(*filter(None, [too_slow]))
         if rule is not None:
             stack, shortfall = deciding.decided(stack, rule)
             self._warn(*[f"{shortfall} That threshold is used."] * bool(shortfall))
@@ -102,16 +90,6 @@ class Ensemble(BaseEstimator):
         if predictor.decision.classes is not None:
             self.classes_ = predictor.decision.classes
         self.predictor_, self.assessment_ = predictor, assessment
-
-    def _hold_targets(self, parts: Mapping[str, Self]) -> None:
-        first = vars(next(iter(parts.values())))
-        self.__dict__.update({name: first[name] for name in _OF_COLUMNS if name in first})
-        if "classes_" in first:
-            self.__dict__["classes_"] = [each.classes_ for each in parts.values()]
-        self.warnings_ = list(
-            dict.fromkeys(text for each in parts.values() for text in each.warnings_)
-        )
-        self.targets_ = ByTarget(parts)
 
     def _fit_each[Job](
         self, jobs: Iterable[tuple[str | None, Job]], fit: Callable[[Self, Job], None]
@@ -123,7 +101,7 @@ class Ensemble(BaseEstimator):
                 return fit(self, job)
             parts[name] = self._for_a_target(name)
             fit(parts[name], job)
-        self._hold_targets(parts)
+        by_target.hold(self, parts)
 
     def _for_a_target(self, name: str) -> Self:
         """An estimator with these settings, for one of several targets."""
@@ -133,14 +111,7 @@ class Ensemble(BaseEstimator):
 
     def with_targets(self, parts: Mapping[str, Self]) -> Self:
         """A new model of several targets, with these fitted stacks in place of its `targets_`."""
-        if "targets_" not in self.__dict__ or not parts.keys() <= self.targets_.keys():
-            raise ValueError(
-                f"The model's several targets are {list(getattr(self, 'targets_', ()))}."
-            )
-        other = object.__new__(type(self))
-        other.__dict__.update(vars(self))
-        other._hold_targets({**self.targets_, **parts})
-        return other
+        return by_target.with_stacks(self, parts)
 
     def _warn(self, *messages: str) -> None:
         if self._about:
@@ -185,6 +156,12 @@ class Ensemble(BaseEstimator):
         other.max_latency_ms = max_latency_ms
         return other
 
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. The stacks in any `targets_` get the new values too."""
+        super().set_params(**params)
+        by_target.pass_on(self, params)
+        return self
+
     def __sklearn_is_fitted__(self) -> bool:
         return "predictor_" in self.__dict__ or "targets_" in self.__dict__
 
@@ -196,17 +173,8 @@ class Ensemble(BaseEstimator):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         """For pickle, which can also hold what a model file cannot, such as a scorer."""
-        return copyreg.__newobj__, (type(self),), self._pickled_state()  # type: ignore[attr-defined]
-
-    def _pickled_state(self) -> dict[str, Any]:
-        """A pickle is shipped as a model file is, so by default it holds no more of the rows."""
-        state = copying.whole_state(self)
-        if self.keep_rows or "predictor_" not in state or self.assessment_.stack is None:
-            return state
-        state.pop("_gate_rows", None)
-        (model,) = map(without_rows, self._as_models().values())
-        fitted = {"predictor_": model.predictor, "assessment_": model.assessment}
-        return state | fitted | {"warnings_": model.warnings}
+        state = copying.pickled_state(self, self._as_models)
+        return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
@@ -220,7 +188,7 @@ class Ensemble(BaseEstimator):
 
     def _as_models(self) -> dict[str, Model]:
         """By target, whether it has one or several."""
-        stacks = self.__dict__.get("targets_") or {self._assessment.target_name: self}
+        check_is_fitted(self)
         return {
             name: Model(
                 self._kind,
@@ -229,7 +197,7 @@ class Ensemble(BaseEstimator):
                 each.assessment_,
                 each.warnings_,
             )
-            for name, each in stacks.items()
+            for name, each in by_target.stacks_of(self).items()
         }
 
     def __sklearn_tags__(self) -> Any:
@@ -393,20 +361,7 @@ class Ensemble(BaseEstimator):
         if (test is not None or by is not None) and not is_pair:
             raise ValueError("`test` must be (X, y) or (X, y, sample_weight).")
         if "targets_" in self.__dict__:
-            from outfold.report.page import joined
-
-            tests = (
-                dict.fromkeys(self.targets_, (None, None))
-                if test is None
-                else self._labelled(by, *test)
-            )
-            reports = {
-                name: self.targets_[name].report(
-                    test=rows, by=groups, full_importance=full_importance
-                )
-                for name, (rows, groups) in tests.items()
-            }
-            return joined(reports, path)
+            return by_target.report(self.targets_, path, test, by, full_importance)
         assessment, evaluation, drift = self._assessment, None, None
         if test is not None:
             evaluation = cast(Evaluation, self.evaluate(*test, by=by))
@@ -448,13 +403,7 @@ class Ensemble(BaseEstimator):
             classifier's `decision`, and any `subgroups` as a frame.
         """
         if "targets_" in self.__dict__:
-            tests = self._labelled(by, X, y, sample_weight).items()
-            return ByTarget(
-                {
-                    name: self.targets_[name].evaluate(*rows, by=groups)
-                    for name, (rows, groups) in tests
-                }
-            )
+            return by_target.evaluate(self.targets_, X, y, sample_weight, by)
         assessment = self._assessment
         metric = assessment.metric or self._saved_metric()
         evaluation = evaluating.evaluate(
@@ -466,20 +415,6 @@ class Ensemble(BaseEstimator):
                 f"{used}. To use the scorer, set it with `set_params(metric=...)`."
             )
         return evaluation
-
-    def _labelled(self, by: Any, X: Any, y: Any, weights: Any = None) -> dict[str, Any]:
-        """For each of several targets: X, y and the weights of the rows that have it, and `by`."""
-        found = {}
-        for name, column in (target_columns(y, list(self.targets_)) or {}).items():
-            rows = np.flatnonzero(column.notna())
-            own = [
-                _safe_indexing(each, rows)
-                if len(rows) < len(column) and has_rows(each, len(column))
-                else each
-                for each in (X, column, weights, by)
-            ]
-            found[name] = own[:3], own[3]
-        return found
 
     def _saved_metric(self) -> str | None:
         """A model file holds a metric's name, and nothing of a scorer."""
@@ -501,9 +436,9 @@ class Ensemble(BaseEstimator):
         A fitted estimator of this class. This one is unchanged.
         """
         stack, most = self._stack(), limit("max_latency_ms", max_latency_ms, "milliseconds")
-        stack = variants.recombined(stack, final_estimator)
-        if math.isfinite(most) and (stack := variants.within(stack, most)).latency_ms > most:
-            raise ValueError(_too_slow(stack, most))
+        stack, too_slow = variants.within(variants.recombined(stack, final_estimator), most)
+        if too_slow:
+            raise ValueError(too_slow)
         return self._holding(stack.loaded(), max_latency_ms)
 
     @for_each_target(as_model)
@@ -554,28 +489,8 @@ class Ensemble(BaseEstimator):
         """
         if "targets_" in self.__dict__:
             options: Any = {"ids": ids, "test_ids": test_ids, "names": names, "format": format}
-            folders = {
-                exporting.folder_for(Path(folder), name): each
-                for name, each in self.targets_.items()
-            }
-            return [
-                path
-                for own, each in folders.items()
-                for path in each.export(own, X_test, **options)
-            ]
+            return by_target.export(self.targets_, Path(folder), X_test, **options)
         stack = self._stack()
         return exporting.export(
             stack, Path(folder), X_test, ids, test_ids, names, format, self.n_jobs
         )
-
-
-def _too_slow(stack: Stack, most: float) -> str:
-    if not variants.can_be_cut(stack):
-        return (
-            f"A row takes {stack.latency_ms:.2g} ms, which is over {most:g} ms. A stack with given "
-            "weights, decision values or passthrough columns cannot be cut down."
-        )
-    return (
-        f"No stack predicts a row within {most:g} ms. The fastest takes "
-        f"{stack.latency_ms:.2g} ms on this machine."
-    )

@@ -12,7 +12,7 @@ from outfold import sparse
 from outfold.arrays import Array
 from outfold.ensemble.predictor import Decision
 from outfold.extras import import_extra
-from outfold.figures import number, plain_number, plain_time
+from outfold.figures import inert, number, plain_number, plain_time
 from outfold.target import find_class
 
 if TYPE_CHECKING:
@@ -56,9 +56,9 @@ class Contributions:
         cells: Any,
         scale: str,
         decision: Decision,
-        outputs: Array,
+        decisions: Array,
     ) -> Self:
-        bases, subjects = np.tile(base, (len(values), 1)), decision.positions(outputs)
+        bases, subjects = np.tile(base, (len(values), 1)), decisions.argmax(axis=1)
         if len(base) == 1:
             values, bases, subjects = (
                 values[..., 0],
@@ -76,7 +76,7 @@ class Contributions:
             f"{len(self):,} rows."
         )
         return "\n".join(
-            [heading, "The first row:", *(f"  {each}" for each in self._reasons(0, 4, None))]
+            [heading, "The first row:", *(f"  {inert(each)}" for each in self._reasons(0, 4, None))]
         )
 
     def frame(self, toward: Any = None) -> pd.DataFrame:

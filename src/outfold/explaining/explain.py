@@ -92,7 +92,7 @@ class Explainer:
             view.cells(X, names),
             self._scale,
             predictor.decision,
-            outputs,
+            predictor.outputs_and_decisions(encoded, self._n_jobs)[1],
         )
 
     def _scores(self, inputs: Any, like: Any) -> Array:

@@ -11,8 +11,8 @@ from typing import Any
 from outfold.columns.schema import KINDS
 from outfold.combiners.combiner import Combiner
 from outfold.combiners.pool import Pool
-from outfold.ensemble.assessment import contents_of
 from outfold.ensemble.exposure import without_cells
+from outfold.ensemble.reporting import contents_of
 from outfold.ensemble.saved import Model, SavedAssessment
 from outfold.ensemble.search_members import SearchMembers
 from outfold.ensemble.user_members import UserMembers

@@ -8,8 +8,9 @@ import numpy as np
 
 from outfold.arrays import Array
 from outfold.columns.in_graph import GraphTable, dense_inputs
+from outfold.combiners.meta_learner import MetaModel
 from outfold.combiners.pool import VOTE_DECIMALS, Pool
-from outfold.ensemble.predictor import Decision, Predictor
+from outfold.ensemble.predictor import Decision, Predictor, leaves_it_to_meta_learner
 from outfold.ensemble.search_members import SearchMembers
 from outfold.ensemble.user_members import UserMembers
 from outfold.graph import Graph, NotExportable, Value, total
@@ -58,7 +59,24 @@ def outputs_in(graph: Graph, predictor: Predictor, rows: Any) -> dict[str, Value
             combined = correction.in_graph(combined, outputs, table, width)
             combined = combined.at_least(0) if combination.is_never_negative else combined
     probabilities = {"probabilities": combined} if predictor.method == "predict_proba" else {}
+    if probabilities and leaves_it_to_meta_learner(combination, decision.class_factors):
+        combined = _own_classes(combination, features, combined)
     return {"prediction": _decided(decision, combined)} | probabilities
+
+
+def _own_classes(meta: MetaModel, features: Features, probabilities: Value) -> Value:
+    """Scores for what the meta-learner's `predict` names, which need not be its likeliest class."""
+    convert = partial(estimator_in_graph, features, method="predict")
+    try:
+        return _member("the final estimator", Bag([meta.model]), convert)
+    except NotExportable:  # skl2onnx does not take every type of label
+        named, likeliest = (
+            meta.model.predict(features.rows, method).argmax(axis=1)
+            for method in ("predict", "predict_proba")
+        )
+        if not np.array_equal(named, likeliest):
+            raise
+        return probabilities
 
 
 def _member(name: str, bag: Bag, convert: Callable[[Any], Value]) -> Value:

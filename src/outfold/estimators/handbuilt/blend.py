@@ -3,20 +3,18 @@
 from collections.abc import Collection
 from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.utils import Bunch, _safe_indexing
+from sklearn.utils import _safe_indexing
 
 from outfold.arrays import Array
 from outfold.assessment.in_fold import find_in_fold, settle_in_fold
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.predictor import Predictor
-from outfold.ensemble.user_members import UserMembers
 from outfold.estimators import members
 from outfold.estimators.base import Ensemble
-from outfold.estimators.by_target import for_each_target
 from outfold.estimators.handbuilt import fitted_members
 from outfold.estimators.handbuilt.fold_loop import FoldLoop, Learners, loops_of
 from outfold.estimators.handbuilt.gate import Gate, apply_gate
@@ -151,7 +149,6 @@ class _Blend(Ensemble):
             with one entry per row is cut to each fold's rows.
         """
         self._begin_fit()
-        self.__dict__.pop("gate_", None)
         loops = loops_of(self, X, y, sample_weight, groups, fit_params, self._reserves(), True)
         self._fit_each(((each.name, each) for each in loops), _Blend._fit_members)
         return self
@@ -239,40 +236,17 @@ class _Blend(Ensemble):
 
     def _hold(self, predictor: Predictor, assessment: AnyAssessment) -> None:
         super()._hold(predictor, assessment)
-        self.__dict__.update(self._members.fitted_attributes())
+        self.__dict__.update(fitted_members.members_of(self).fitted_attributes())
         if hasattr(self, "gate_"):
-            score = self._gate_score(self, self._gate_rows.target.labels)
+            score = np.nan  # of a pickle, which does not hold the rows to score on
+            if hasattr(self, "_gate_rows"):
+                score = self._gate_score(self, self._gate_rows.target.labels)
             self.gate_ = replace(self.gate_, validation_score=score)
 
-    @property
-    def _members(self) -> UserMembers:
-        return cast(UserMembers, self._predictor.members)
-
-    @property
-    @for_each_target()
-    def named_estimators_(self) -> Any:
-        """By member name, and as attributes: the list of fitted copies that predict new rows.
-
-        Each list also answers as one estimator, with the mean of its copies.
-        """
-        return fitted_members.named_estimators(self._members, self.estimators)
-
-    @property
-    @for_each_target()
-    def estimators_(self) -> list[Any]:
-        """Each member that is not dropped: its one fitted copy, or else the list of them."""
-        return fitted_members.each_estimator(self._members)
-
-    @property
-    @for_each_target(lambda _, found: next(iter(found.values())))
-    def stack_method_(self) -> list[str]:
-        """The method that each of `estimators_` is asked by."""
-        return fitted_members.stack_methods(self._members)
-
-    @property
-    def named_estimators(self) -> Any:
-        """The unfitted members, by name and as attributes."""
-        return Bunch(**members.by_name(self.estimators))
+    named_estimators_ = fitted_members.named_estimators_
+    estimators_ = fitted_members.estimators_
+    stack_method_ = fitted_members.stack_method_
+    named_estimators = fitted_members.named_estimators
 
     def get_metadata_routing(self) -> Any:
         """Where `fit` and `predict` send metadata, while scikit-learn's routing is on."""
@@ -283,8 +257,8 @@ class _Blend(Ensemble):
         return members.with_members_params(params, self.estimators) if deep else params
 
     def set_params(self, **params: Any) -> Self:
-        super().set_params(**members.set_members(self, params))
-        return self
+        others = members.set_members(self, params)
+        return super().set_params(estimators=self.estimators, **others)
 
     def __sklearn_tags__(self) -> Any:
         return members.with_members_tags(super().__sklearn_tags__(), self)

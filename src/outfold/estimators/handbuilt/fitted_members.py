@@ -1,13 +1,16 @@
 """The fitted members, under the names that scikit-learn's stacks give them."""
 
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import ClassifierMixin, RegressorMixin, is_regressor
 from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
 
 from outfold.ensemble.user_members import UserMembers
 from outfold.estimators import members
+from outfold.estimators.by_target import for_each_target
 from outfold.oof import Bag
 
 _AVERAGED = ("coef_", "intercept_", "feature_importances_")
@@ -17,7 +20,7 @@ class FittedCopies(list[Any]):
     """A member's fitted copies, which also answer as one estimator.
 
     Its predictions, `coef_`, `intercept_` and `feature_importances_` are the mean of the copies'.
-    Any other attribute is the first copy's.
+    `score` is the accuracy or R² of those predictions. Any other attribute is the first copy's.
     """
 
     def __init__(self, bag: Bag, classes: Any) -> None:
@@ -34,7 +37,9 @@ class FittedCopies(list[Any]):
         if len(self) > 1 and name in ("predict", "predict_proba", "decision_function"):
             return lambda X: self._mean(name, X)
         if len(self) > 1 and name == "score":
-            return lambda *arguments, **keywords: type(self[0]).score(self, *arguments, **keywords)
+            # A pipeline's or a search's own `score` would ask the first copy's last step.
+            is_value = self._classes is None or is_regressor(self[0])
+            return partial((RegressorMixin if is_value else ClassifierMixin).score, self)
         return first
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -53,9 +58,20 @@ class FittedCopies(list[Any]):
         return mean[:, 1] if method == "decision_function" and mean.shape[1] == 2 else mean
 
 
-def named_estimators(fitted: UserMembers, estimators: Any) -> Bunch:
+def members_of(model: Any) -> UserMembers:
+    check_is_fitted(model)
+    return cast(UserMembers, model.predictor_.members)
+
+
+@for_each_target()
+def _by_name(model: Any) -> Any:
+    """By member name, and as attributes: the list of fitted copies that predict new rows.
+
+    Each list also answers as one estimator, with the mean of its copies.
+    """
+    fitted = members_of(model)
     bags = {name: bag for layer in fitted.layers for name, bag in layer.items()}
-    given = members.by_name(estimators)
+    given = members.by_name(model.estimators)
     dropped = given.keys() - dict(members.without_dropped(list(given.items()))) - bags.keys()
     names = [name for name in dict.fromkeys([*given, *bags]) if name in bags or name in dropped]
     return Bunch(
@@ -66,15 +82,33 @@ def named_estimators(fitted: UserMembers, estimators: Any) -> Bunch:
     )
 
 
-def each_estimator(fitted: UserMembers) -> list[Any]:
+@for_each_target()
+def _each(model: Any) -> list[Any]:
+    """Each member that is not dropped: its one fitted copy, or else the list of them."""
+    fitted = members_of(model)
     copies = [
         FittedCopies(bag, fitted.classes) for layer in fitted.layers for bag in layer.values()
     ]
     return [each[0] if len(each) == 1 else each for each in copies]
 
 
-def stack_methods(fitted: UserMembers) -> list[str]:
-    firsts: list[Any] = [bag.models[0] for layer in fitted.layers for bag in layer.values()]
+@for_each_target(lambda _, found: next(iter(found.values())))
+def _methods(model: Any) -> list[str]:
+    """The method that each of `estimators_` is asked by."""
+    layers = members_of(model).layers
+    firsts: list[Any] = [bag.models[0] for layer in layers for bag in layer.values()]
     return [
         "predict" if getattr(each, "regresses_classes", False) else each.method for each in firsts
     ]
+
+
+def _unfitted(model: Any) -> Any:
+    """The unfitted members, by name and as attributes."""
+    return Bunch(**members.by_name(model.estimators))
+
+
+# For the class bodies of stacks and blends.
+named_estimators_ = property(_by_name)
+estimators_ = property(_each)
+stack_method_ = property(_methods)
+named_estimators = property(_unfitted)

@@ -1,20 +1,17 @@
 """Out-of-fold stacking."""
 
 from numbers import Integral
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.utils import Bunch
 
 from outfold.arrays import Array
 from outfold.combiners.features import meta_features
 from outfold.ensemble.assessment import AnyAssessment
 from outfold.ensemble.predictor import Predictor
-from outfold.ensemble.user_members import UserMembers
 from outfold.estimators import members
 from outfold.estimators.base import Ensemble
-from outfold.estimators.by_target import for_each_target
 from outfold.estimators.handbuilt import fitted_members
 from outfold.estimators.handbuilt.fold_loop import FoldLoop, loops_of
 from outfold.estimators.handbuilt.routing import router_of
@@ -174,37 +171,12 @@ class _Stack(TransformerMixin, Ensemble):
 
     def _hold(self, predictor: Predictor, assessment: AnyAssessment) -> None:
         super()._hold(predictor, assessment)
-        self.__dict__.update(self._members.fitted_attributes())
+        self.__dict__.update(fitted_members.members_of(self).fitted_attributes())
 
-    @property
-    def _members(self) -> UserMembers:
-        return cast(UserMembers, self._predictor.members)
-
-    @property
-    @for_each_target()
-    def named_estimators_(self) -> Any:
-        """By member name, and as attributes: the list of fitted copies that predict new rows.
-
-        Each list also answers as one estimator, with the mean of its copies.
-        """
-        return fitted_members.named_estimators(self._members, self.estimators)
-
-    @property
-    @for_each_target()
-    def estimators_(self) -> list[Any]:
-        """Each member that is not dropped: its one fitted copy, or else the list of them."""
-        return fitted_members.each_estimator(self._members)
-
-    @property
-    @for_each_target(lambda _, found: next(iter(found.values())))
-    def stack_method_(self) -> list[str]:
-        """The method that each of `estimators_` is asked by."""
-        return fitted_members.stack_methods(self._members)
-
-    @property
-    def named_estimators(self) -> Any:
-        """The unfitted members, by name and as attributes."""
-        return Bunch(**members.by_name(self.estimators))
+    named_estimators_ = fitted_members.named_estimators_
+    estimators_ = fitted_members.estimators_
+    stack_method_ = fitted_members.stack_method_
+    named_estimators = fitted_members.named_estimators
 
     def get_metadata_routing(self) -> Any:
         """Where `fit` and `predict` send metadata, while scikit-learn's routing is on."""
@@ -215,8 +187,8 @@ class _Stack(TransformerMixin, Ensemble):
         return members.with_members_params(params, self.estimators) if deep else params
 
     def set_params(self, **params: Any) -> Self:
-        super().set_params(**members.set_members(self, params))
-        return self
+        others = members.set_members(self, params)
+        return super().set_params(estimators=self.estimators, **others)
 
     def _meta_features(self) -> MetaFeatures:
         return MetaFeatures({name: each.predictor for name, each in self._as_models().items()})

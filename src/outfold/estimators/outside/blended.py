@@ -11,10 +11,12 @@ from outfold.assessment.diversity import Diversity
 from outfold.assessment.estimate import Estimate
 from outfold.assessment.verdict import Verdict
 from outfold.combiners.pool import Pool
-from outfold.ensemble.assessment import Assessment, report_of
+from outfold.ensemble.assessment import Assessment
 from outfold.ensemble.candidates import CandidateRecord, Candidates, InputRows, Origin, name_of
 from outfold.ensemble.choice import CombinerChoice
 from outfold.ensemble.combining import Combining, combine
+from outfold.ensemble.predictor import decisions_of
+from outfold.ensemble.reporting import report_of
 from outfold.files.writing import prediction_frame
 from outfold.metrics.contract import Metric
 from outfold.oof import OutOfFold
@@ -70,8 +72,10 @@ class Blended:
     def blend(self, outputs: dict[str, Array], ids: pd.Index) -> pd.DataFrame:
         """Of the candidates' predictions for other rows."""
         combination, decision = self._stack.combination, self._stack.decision
-        values = combination.combine({name: outputs[name] for name in combination.members})
-        named = None if decision.classes is None else decision(values)
+        outputs = {name: outputs[name] for name in combination.members}
+        values = combination.combine(outputs)
+        decisions = decisions_of(combination, decision.class_factors, values, outputs)
+        named = None if decision.classes is None else decision.named(decisions)
         return prediction_frame(values, decision.classes, named).set_axis(ids)
 
     @property

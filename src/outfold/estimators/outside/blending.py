@@ -126,6 +126,9 @@ def _read_all(
             given = ids
         if table.is_array and target.classes is not None and frame.shape[1] == target.width:
             frame = frame.set_axis(list(map(str, target.classes)), axis=1)
+        is_unnamed = table.is_array or getattr(table.source, "name", "") is None
+        if is_unnamed and target.width == 2 and list(frame) == ["0"]:  # a position, not a class
+            frame = frame.set_axis(["probability"], axis=1)
         frame = frame.iloc[align(table.where, given, ids, origin)]
         return find_predictions(name, frame, target.classes, target if origin == _TRUTH else None)
 
