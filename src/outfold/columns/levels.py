@@ -44,6 +44,13 @@ class Levels:
             names, int(is_common.sum()), shares, float(sizes[~is_common].sum() / len(column))
         )
 
+    def with_more(self, counts: pd.Series, matcher: LevelMatcher) -> Self:
+        """With the levels that a sample missed, from the whole table's rows for each value."""
+        named = dict.fromkeys(map(level_name, counts.index[counts >= FEWEST_TO_NAME]))
+        added = [name for name in named if self.code(name, matcher) == len(self.names)]
+        names = [*self.names[: self.n_repeated], *added, *self.names[self.n_repeated :]]
+        return replace(self, names=names, n_repeated=self.n_repeated + len(added))
+
     def with_rare_hidden(self, codes: Array, matcher: LevelMatcher) -> Self:
         """`codes` are those of the training rows."""
         sizes = np.bincount(codes, minlength=len(self.names)).tolist()

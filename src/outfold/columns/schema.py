@@ -153,6 +153,14 @@ class Schema:
     def numbers_for_missing(self) -> Array:
         return np.asarray(pd.to_numeric(self.reading.missing, errors="coerce"), float)
 
+    def with_more_levels(self, counts: Mapping[str, pd.Series]) -> Self:
+        pairs = zip(self.categories, self.matched_levels, strict=True)
+        categories = {
+            name: levels.with_more(counts[name], matcher) if name in counts else levels
+            for name, (levels, matcher) in pairs
+        }
+        return replace(self, categories=categories)
+
     def without_rare_cells(self, codes: Array) -> Self:
         """With hashes for the rare levels among these rows, and no figures of ignored columns."""
         triples = zip(self.categories, self.matched_levels, codes.T, strict=True)
@@ -257,12 +265,13 @@ def learn_schema(
     reading: Reading | None = None,
     keep: Keep = Keep.ROWS,
     embed: Embed | None = None,
+    all_levels: Mapping[str, pd.Series] | None = None,
 ) -> tuple[Schema, Table]:
     """The schema of a parsed training frame, and that frame encoded.
 
     Text is cut to `most_characters`. `given` holds kinds by name, in place of those that the
     columns suggest. With `wants_precision`, a table that is not too large also keeps its numbers
-    in float64.
+    in float64. If the frame is a sample, `all_levels` has the whole table's counts by column.
     """
     if sparse.issparse(frame) and frame.shape[1] <= _MOST_COLUMNS_TO_DENSIFY:
         frame = pd.DataFrame(frame.toarray(), copy=False)
@@ -273,6 +282,8 @@ def learn_schema(
         schema = _describe(frame, most_characters, given or {}, keep, embed)
         schema.is_precise = wants_precision and frame.size <= _MOST_PRECISE_CELLS
     schema.reading = reading or Reading({}, schema.names)
+    if all_levels:
+        schema = schema.with_more_levels(all_levels)
     numbers, codes, block = schema.read_blocks(frame, by_name=False)
     edges = np.cumsum([0, *(each.encoder.width for each in schema.encoders)])
     if block is not None:

@@ -144,6 +144,10 @@ class LevelSums:
         kept = np.argsort(-sums[0].sum(axis=0), kind="stable")[:count]
         return cls(keys[kept], sums[..., kept])
 
+    def __sizeof__(self) -> int:
+        """Dask asks, to decide what to send at once and what to move to disk."""
+        return int(self.keys.nbytes + self.sums.nbytes)
+
     def positions(self, keys: Array) -> Array:
         """-1 for a level that is not here."""
         return np.asarray(pd.Index(self.keys).get_indexer(keys))

@@ -24,6 +24,10 @@ def parts_of(frame: pd.DataFrame) -> Array:
     return np.asarray((frame[KEY].to_numpy() * 2**30).astype(int) % _N_PARTS)
 
 
+def n_counted(counts: Counts) -> int:
+    return int(max((each.sums[0].sum() for each in counts.values()), default=0))
+
+
 @dataclass(frozen=True)
 class Counting:
     preparation: Preparation

@@ -17,7 +17,7 @@ from outfold.combiners.combiner import Combiner
 from outfold.learners.contract import Dataset
 from outfold.oof import Bag
 from outfold.partitions.choosing import members_of
-from outfold.partitions.counting import Counting
+from outfold.partitions.counting import Counting, n_counted
 from outfold.partitions.member import Member
 from outfold.partitions.preparation import Preparation
 from outfold.partitions.sampling import Dealing, Keys
@@ -33,6 +33,7 @@ _SPARE_WAVES = 1  # beyond those planned, as fits often end early
 _MOST_SAMPLES = 64  # as each one's trees or model must predict
 _MOST_SAMPLES_TO_START_FROM = 8  # as their trees must predict every later sample
 _SHARE_OF_TIME_TO_COUNT, _SHARE_OF_MEMORY_TO_COUNT, _MOST_BYTES_TO_COUNT = 0.2, 0.1, 200e6
+_SHARE_TO_SEARCH, _FEWEST_PASSES = 0.22, 2.2
 _SUFFIX = "_in_parts"
 
 
@@ -78,8 +79,13 @@ class Rest:
         counted = max(counted, sampled) if counting.crosses else 0
         dealing = Dealing(self.keys, low, low + sampled, low + counted, counting.of)
         samples, counts = dealing.lazily(self.rows, n_samples, self.workers)
-        job = _in_waves(training, counting, samples, counts, slots)
-        return _with_members(found, *self.workers.compute((job.members, job.n_counted)))
+        lazy = _in_waves(training, counting, samples, counts, slots)
+        return _with_members(found, *self.workers.compute(lazy))
+
+    def seconds_for_search(self, seconds: float) -> float:
+        """All of them, if too few would be left to read the table again and learn from it."""
+        share = _SHARE_TO_SEARCH if seconds > _FEWEST_PASSES * self.seconds_to_read else 1
+        return share * seconds
 
     def _counting(self, preparation: Preparation, members: list[Member]) -> Counting:
         crosses = [each for one in members if one.stages for each in one.stages.inputs.crosses]
@@ -99,15 +105,19 @@ class Rest:
 def _in_waves(
     training: Training, counting: Counting, samples: list[Any], counts: list[Any], n_slots: int
 ) -> Any:
-    """`training` at its end, lazily. A wave has a sample for each slot, or all that remain."""
+    """Lazily, the fitted members and the rows counted.
+
+    A wave has a sample for each slot, or all that remain.
+    """
     import dask
 
     merge = dask.delayed(counting, traverse=False).merged
-    job = dask.delayed(training, traverse=False).with_counts(merged_in_steps(merge, counts))
+    merged = merged_in_steps(merge, counts)
+    job = dask.delayed(training, traverse=False).with_counts(merged)
     starts = range(0, min(len(samples), _MOST_SAMPLES_TO_START_FROM + 1), n_slots)
     for start, end in pairwise([*starts, len(samples)]):
-        job = job.after([job.on(samples[number], number) for number in range(start, end)])
-    return job
+        job = job.after([job.on(samples[number], merged, number) for number in range(start, end)])
+    return job.members, dask.delayed(n_counted)(merged)
 
 
 def _with_members(

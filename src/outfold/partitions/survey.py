@@ -8,7 +8,7 @@ import pandas as pd
 from outfold.columns.kinds import is_number_dtype
 from outfold.partitions.source import TARGET, Workers, joined, merged_in_steps
 
-_MOST_LEVELS = 20_000  # of a column; of more, the commonest
+_MOST_LEVELS = 50_000  # of a column; of more, the commonest
 _BYTES_PER_NUMBER = 8
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,11 +43,6 @@ class Training:
     seconds: float  # for one sample
     deadline: float  # by the wall clock, which the machines share
     most_bytes: float
-    counts: Counts = field(default_factory=dict)
-
-    @property
-    def n_counted(self) -> int:
-        return int(max((each.sums[0].sum() for each in self.counts.values()), default=0))
 
     def with_counts(self, counts: Counts) -> Training:
         data = self.preparation.held_out
@@ -55,9 +50,9 @@ class Training:
             replace(each, stages=each.stages and each.stages.with_counts(counts, data))
             for each in self.members
         ]
-        return replace(self, members=members, counts=counts)
+        return replace(self, members=members)
 
-    def on(self, frame: pd.DataFrame, number: int) -> Outcomes:
+    def on(self, frame: pd.DataFrame, counts: Counts, number: int) -> Outcomes:
         started, outcomes = time.time(), dict[str, SampleFit | str]()
         ends = min(started + self.seconds, self.deadline)
         is_late = ends - started < _LEAST_SHARE_OF_TIME * self.seconds < math.inf
@@ -80,7 +75,7 @@ class Training:
                         learner = NextStage(
                             **vars(learner),
                             earlier=member.stages,
-                            counts=self.counts,
+                            counts=counts,
                             parts=parts_of(frame),
                         )
                     outcomes[member.name] = self._fit(learner, data, fold, seconds)

@@ -222,7 +222,11 @@ class _AutoStack(Ensemble):
         self._warn(*problem.parse(carried["column_kinds"], carried["monotone"], Reading.of(X)))
         embed = carried["text_encoder"] and partial(self._embed, carried["text_encoder"], budget)
         schema, table = problem.encode(
-            _CHARACTERS_PER_SECOND * budget, _any_raw(goal.own), keep, embed
+            _CHARACTERS_PER_SECOND * budget,
+            _any_raw(goal.own),
+            keep,
+            embed,
+            sample.all_levels if sample else None,
         )
         self._describe(schema, goal.metric.name)
         self._warn(*problem.follow_time(schema, table, self.cv))

@@ -65,6 +65,10 @@ class Sample:
         assert y is not None
         self.arguments = frame, y.rename(given[1].name), weights, groups
 
+    @property
+    def all_levels(self) -> dict[str, pd.Series]:
+        return {} if self.is_whole else self._survey.counts
+
     def refuse(self, cv: Any, validation: Any) -> None:
         is_own = isinstance(cv, str) and validation is None and self._roles.fold_column is None
         if not (self.is_whole or is_own):

@@ -177,7 +177,12 @@ class Problem:
         return notes
 
     def encode(
-        self, most_characters: float, with_raw: bool, keep: Keep, embed: Embed | None
+        self,
+        most_characters: float,
+        with_raw: bool,
+        keep: Keep,
+        embed: Embed | None,
+        all_levels: dict[str, pd.Series] | None,
     ) -> tuple[Schema, Table]:
         """The schema of the parsed training rows, and the table of all rows that have weight."""
         present, self._with_raw = np.split(self.target.present, [self._n_training]), with_raw
@@ -190,6 +195,7 @@ class Problem:
             self._reading,
             keep,
             embed,
+            all_levels,
         )
         schema.are_named = has_names(self._given[0])
         if with_raw and schema.are_named:

@@ -52,8 +52,7 @@ from outfold.target import Target
 
 _ROWS_TO_TIME = 300
 _SHARE_TO_MEET_A_LATENCY = 0.06  # of the budget
-# With a table in parts: of the time that is left, for the search and for the final blend.
-_SHARE_FOR_THE_SAMPLE, _SHARE_TO_FINISH, _SECONDS_TO_FINISH = 0.22, 0.03, 1.5
+_SHARE_TO_FINISH, _SECONDS_TO_FINISH = 0.03, 1.5  # for the final blend of a table in parts
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ class TargetSearch:
             if rest is not None:
                 now = time.perf_counter()
                 request = replace(
-                    request, started=now, budget=_SHARE_FOR_THE_SAMPLE * max(ends - now, 1)
+                    request, started=now, budget=rest.seconds_for_search(max(ends - now, 1))
                 )
             found = run_search(request, data, splits, open_store(model.store), model.client)
             if rest is not None:
