@@ -1,14 +1,18 @@
 # The version in .python-version if it is here, as CatBoost has no build for a later one.
 PYTHON ?= $(or $(shell command -v python$(shell cat .python-version)),python3)
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo test test-released lint docs
+.PHONY: demo test test-slow test-released lint docs
 
 demo: .venv/installed
 	$(BIN)/outfold demo
 
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
 
 # Format 1's fixtures, with the scikit-learn that wrote their estimators.
 test-released: .venv/installed-dev

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 EXPECTED = {
     "like_h2o": r"(?s)xgboost.*stack_best_of_family on new rows: log loss 0\.[01]",
     "like_auto_sklearn": r"(?s)svm.*[1-8] members on new rows: log loss 0\.[01]",
     "competition": r"The submission scores 0\.1[0-3]",
     "production": r"(?s)The service says (\d+), from.*model says \[\1\.0.*Retrained on 1,500",
-    "credit": r"(?s)It names Yes where.*: for Yes.*Drifted next month: limit, age",
+    "credit": r"(?s)It predicts Yes when.*: for Yes.*Drifted next month: limit, age",
     "digits": r"stack +0\.9861",
     "digits_with_boosting": r"boosting +0\.9\d+",
     "gated_blending": r"svm: 0\.9\d+, passed, in place of stump",

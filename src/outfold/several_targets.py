@@ -77,3 +77,8 @@ def joint_target(targets: Mapping[str, Target], like: Target) -> Target:
 def are_labels(classes: list[Array]) -> bool:
     """Whether every target is 0 or 1, as in a multi-label indicator."""
     return all(each.tolist() == [0, 1] for each in classes)
+
+
+def stacks_of(model: Any) -> dict[str, Any]:
+    """By target, whether it has one or several."""
+    return dict(getattr(model, "targets_", None) or {model.assessment_.target_name: model})

@@ -53,7 +53,7 @@ def test_a_stack_that_does_not_help_says_so():
     stack = StackRegressor(members, Average()).fit(X, y)
     assert "is worse than its best single model" in str(stack.verdict_)
     twins = StackRegressor([("a", Column()), ("b", Column())], Average()).fit(X, y)
-    assert "not clearly better than its best single" in str(twins.verdict_)
+    assert "scores the same as its best single" in str(twins.verdict_)
 
 
 def test_the_rival_is_the_best_single_model_on_the_same_rows():

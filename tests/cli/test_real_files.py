@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 
+pytestmark = pytest.mark.slow
 CASES = {
     "bank.csv": ("y", 4521, ["no", "yes"], {"job": "category", "pdays": "number"}),
     "adult.data": ("15", 8000, ["<=50K", ">50K"], {"column 1": "number", "column 2": "category"}),

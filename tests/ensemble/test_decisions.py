@@ -164,7 +164,7 @@ def test_a_loaded_model_takes_a_threshold_and_keeps_no_figure_of_the_old_one(mod
 def test_the_commands_choose_and_show_the_rule(outfold):
     pd.concat(loans(1500), axis=1).to_csv("loans.csv", index=False)
     fit = ["fit", "loans.csv", "--target", "loan", "--max-models", "1", "--positive", "bad"]
-    said = "It names bad where that has a chance above 16.7%, for the lowest cost."
+    said = "It predicts bad when its probability is above 16.7%, for the lowest cost."
     assert said in outfold(*fit, "--costs", "0,5;1,0")[1]
     assert said in outfold("show", "loans.outfold")[1]
     assert (

@@ -20,6 +20,7 @@ from outfold.metrics.for_values import RMSE
 from outfold.oof import OutOfFold
 from outfold.target import Target, read_target
 
+pytestmark = pytest.mark.slow
 FAST = {"time_budget": None, "max_models": 2}
 
 

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from outfold import BlendClassifier, StackClassifier, compare, ensemble_variance
 
+pytestmark = pytest.mark.slow
 X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(
     X, y, test_size=0.2, random_state=42, stratify=y

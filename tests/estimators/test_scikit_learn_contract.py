@@ -31,7 +31,7 @@ CLASSES_BY_LABEL = {
     "check_classifier_multioutput": "classes_ is a list by label, as in scikit-learn's own stacks"
 }
 
-pytestmark = pytest.mark.filterwarnings("ignore:Nothing clearly beat")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Nothing clearly beat")]
 
 
 @estimator_checks.parametrize_with_checks(

@@ -9,6 +9,8 @@ import pytest
 
 RUN = """
 import sys, pytest, sklearn.ensemble, outfold
+
+pytestmark = pytest.mark.slow
 sklearn.ensemble.StackingClassifier = outfold.StackClassifier
 sklearn.ensemble.StackingRegressor = outfold.StackRegressor
 options = ["-q", "-rA", "--tb=line", "-p", "no:cacheprovider", "--noconftest", "-c", "pytest.ini"]

@@ -12,6 +12,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from outfold import AutoStackClassifier, AutoStackRegressor
 
+pytestmark = pytest.mark.slow
+
 
 def untimed(kind=AutoStackRegressor, max_models=6, **settings):
     return kind(None, max_models=max_models, n_jobs=1, **settings)

@@ -31,7 +31,7 @@ from outfold.target import Target
 
 distributed = pytest.importorskip("distributed")
 cloudpickle.register_pickle_by_value(sys.modules[__name__])  # as a notebook's classes travel
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 SEARCH = {"time_budget": None, "max_models": 8, "include": ["linear", "lightgbm", "extra_trees"]}
 
 

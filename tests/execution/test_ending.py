@@ -11,7 +11,7 @@ import pytest
 
 from outfold import AutoStackRegressor
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="needs signals")]
 WITH_A_WORKER = """
 import time
 from outfold.execution.worker import Worker

@@ -29,6 +29,7 @@ from outfold.learners.contract import Dataset, FoldFit
 from outfold.learners.linear import Linear
 from outfold.target import Target
 
+pytestmark = pytest.mark.slow
 two_cores = pytest.mark.skipif(count_cores(-1) < 2, reason="needs two cores")
 
 

@@ -18,7 +18,7 @@ from outfold.partitions.survey import survey
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
-pytestmark = pytest.mark.xdist_group("partitions")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("partitions")]
 EFFECTS = np.random.default_rng(0).normal(size=(30, 30))
 QUICK = {"time_budget": None, "max_models": 1, "include": ["lightgbm"], "n_jobs": 1}
 

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from outfold import AutoStackClassifier, AutoStackRegressor, load
 
-pytestmark = pytest.mark.xdist_group("report")  # so that its fixtures are fitted once
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("report")]  # fixtures are fitted once
 SCRIPT, IMAGE = "<script>", '"><img src=x onerror=alert(1)>'
 
 
@@ -90,7 +90,7 @@ def test_a_validator_finds_the_result_first_and_the_algebra_last(browser):
     titles = page.locator("h2").all_inner_texts()
     assert titles[:3] == ["How it decides", "What it relies on", "On the test rows"]
     assert "ρσ²" in page.locator(".cards > div").last.inner_text()
-    assert f"It names {SCRIPT} where" in page.inner_text("#decision")
+    assert f"It predicts {SCRIPT} when" in page.inner_text("#decision")
     assert page.locator("#confusion th[scope=col]").all_inner_texts() == [IMAGE, SCRIPT]
     assert page.locator("#subgroups th[scope=row]").all_inner_texts() == [IMAGE, "north"]
     assert "debt has drifted: higher values" in page.inner_text("#drift")

@@ -31,7 +31,7 @@ from outfold.search.spaces import Space
 from outfold.search.studies import Study
 from outfold.target import read_target
 
-pytestmark = pytest.mark.xdist_group("families")  # so that its fixtures are fitted once
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("families")]  # fixtures are fitted once
 EACH_FAMILY = [with_boosters(name) if name in EXTRAS else name for name in FAMILIES]
 
 

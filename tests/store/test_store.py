@@ -37,6 +37,7 @@ from outfold import (
 from outfold.execution import local, tasks
 from outfold.store.fingerprint import Fingerprint
 
+pytestmark = pytest.mark.slow
 FITS = []
 logging.getLogger("fits").addFilter(lambda record: FITS.append(record.msg))
 
@@ -240,10 +241,11 @@ def built_in_fits(monkeypatch):
 
 def test_a_further_budget_builds_on_the_earlier_candidates(store, built_in_fits):
     X, y = classes(300)
-    first = AutoStackClassifier(3, max_models=3, store=store, n_jobs=1).fit(X, y)
+    budget = 10  # ample, as a refit that the clock cuts short is dropped, and so made again
+    first = AutoStackClassifier(budget, max_models=3, store=store, n_jobs=1).fit(X, y)
     n_before = len(built_in_fits)
 
-    second = AutoStackClassifier(3, max_models=5, store=store, n_jobs=1).fit(X, y)
+    second = AutoStackClassifier(budget, max_models=5, store=store, n_jobs=1).fit(X, y)
 
     for name, predictions in first.oof_predictions_.items():
         assert_array_equal(second.oof_predictions_[name], predictions)

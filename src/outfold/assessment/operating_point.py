@@ -46,9 +46,9 @@ class OperatingPoint:
     @property
     def sentence(self) -> str:
         if self.threshold is None:
-            return f"It names the class {self.reason}."
+            return f"It predicts the class {self.reason}."
         return (
-            f"It names {self.positive} where that has a chance above {self.threshold:.1%}, "
+            f"It predicts {self.positive} when its probability is above {self.threshold:.1%}, "
             f"{self.reason}."
         )
 
@@ -56,7 +56,7 @@ class OperatingPoint:
     def figures(self) -> dict[str, str]:
         shares = {"precision": self.precision, "recall": self.recall, "share flagged": self.flagged}
         found = {name: each.as_share() for name, each in shares.items() if each}
-        return found | ({"cost for a row": repr(self.cost)} if self.cost else {})
+        return found | ({"cost per row": repr(self.cost)} if self.cost else {})
 
     def __repr__(self) -> str:
         figures = ", ".join(f"{name} {text}" for name, text in self.figures.items())

@@ -28,6 +28,8 @@ class Gain:
         rival = inert(self.rival)
         if np.isnan(self.value):
             return f"There are too few held-out rows to compare the stack with {rival}."
+        if self.low == self.high == 0:
+            return f"The stack scores the same as {rival}."
         value, low, high = aligned([self.value, self.low, self.high], 3)
         gain, interval = f"{value} in {self.metric}", f"90% interval {low} to {high}"
         if self.is_clear:

@@ -102,7 +102,8 @@ def fit(
 ) -> None:
     """Search for a stack that predicts a column, or several, and save it."""
     from outfold.cli import settings as read
-    from outfold.cli.fitting import Export, FitJob, fit_file
+    from outfold.cli.fit_files import Export, FitJob
+    from outfold.cli.fitting import fit_file
 
     if export is None and export_test is not None:
         raise ValueError("--export-test needs --export FOLDER.")

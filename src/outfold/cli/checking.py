@@ -13,10 +13,10 @@ from outfold.cli.display import by_target, print_json, print_table, under_headin
 from outfold.cli.inputs import read_with_truth
 from outfold.columns.formats import Options
 from outfold.estimators.base import Ensemble
-from outfold.estimators.by_target import stacks_of
 from outfold.figures import inert
 from outfold.files.frames import find_name
 from outfold.report.page import Report, joined
+from outfold.several_targets import stacks_of
 
 
 def read_labelled(

@@ -9,7 +9,8 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import accuracy_score, log_loss
 from sklearn.model_selection import train_test_split
 
-from outfold.cli.fitting import FitJob, fit_file
+from outfold.cli.fit_files import FitJob
+from outfold.cli.fitting import fit_file
 from outfold.cli.predicting import PredictJob, predict_file
 from outfold.cli.terminal import say
 

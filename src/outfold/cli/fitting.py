@@ -12,8 +12,7 @@ from outfold.assessment.evaluation import Evaluation
 from outfold.cli import fit_files
 from outfold.cli.checking import evaluation_as_plain
 from outfold.cli.display import by_target, print_json, under_headings
-from outfold.cli.fit_files import Export as Export
-from outfold.cli.fit_files import FitJob as FitJob
+from outfold.cli.fit_files import FitJob
 from outfold.cli.inputs import task_name
 from outfold.cli.large_tables import open_if_large
 from outfold.cli.paths import check_folder, check_output
@@ -24,9 +23,9 @@ from outfold.combiners.rules import Rule
 from outfold.ensemble.exporting import may_replace
 from outfold.ensemble.saved import Model
 from outfold.estimators.automatic.auto import AutoStackClassifier, AutoStackRegressor
-from outfold.estimators.by_target import stacks_of
 from outfold.figures import inert, some_of
 from outfold.search.recipe import task_of_recipe
+from outfold.several_targets import stacks_of
 
 _MOST_NAMED = 12
 

@@ -10,7 +10,6 @@ import pandas as pd
 from outfold.cli.terminal import say
 from outfold.columns.formats import Options
 from outfold.ensemble.predictor import Predictor
-from outfold.estimators.by_target import stacks_of as stacks_of
 from outfold.files.labels import as_labels
 from outfold.files.like_training import Expected, read_whole
 

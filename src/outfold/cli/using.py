@@ -114,8 +114,9 @@ def drift(
 ) -> None:
     """Say which columns of a file have drifted from training. If any has, the exit code is 3."""
     from outfold.cli.checking import print_drift
-    from outfold.cli.inputs import read_rows, stacks_of
+    from outfold.cli.inputs import read_rows
     from outfold.estimators.loading import load
+    from outfold.several_targets import stacks_of
 
     loaded = load(model, trusted=trust or [], text_encoder=text_encoder)
     rows = read_rows(next(iter(stacks_of(loaded).values())).predictor_, file, options)

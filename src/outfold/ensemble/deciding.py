@@ -63,7 +63,9 @@ def described(decision: Decision, has_probabilities: bool, metric_name: str) -> 
     assert decision.classes is not None
     if not has_probabilities:
         return OperatingPoint("that its combiner chooses")
-    reason = "as it is then the likelier" if len(decision.classes) == 2 else "that is likeliest"
+    reason = (
+        "as it is then the likelier class" if len(decision.classes) == 2 else "that is likeliest"
+    )
     if decision.rule is not None:
         reason = str(decision.rule)
     elif decision.class_factors is not None:

@@ -34,6 +34,7 @@ from outfold.extras import require_extra
 from outfold.keeping import Keep
 from outfold.notices import warn
 from outfold.persistence.saving import write_models
+from outfold.several_targets import stacks_of
 
 if TYPE_CHECKING:
     from outfold.report.page import Report
@@ -197,7 +198,7 @@ class Ensemble(BaseEstimator):
                 each.assessment_,
                 each.warnings_,
             )
-            for name, each in by_target.stacks_of(self).items()
+            for name, each in stacks_of(self).items()
         }
 
     def __sklearn_tags__(self) -> Any:
@@ -455,7 +456,7 @@ class Ensemble(BaseEstimator):
         write_models(Path(path), self._as_models(), full_importance)
 
     def to_onnx(self, path: str | PathLike[str]) -> None:
-        """Write one ONNX graph from the raw columns to the answer. It needs outfold[onnx].
+        """Write one ONNX graph from the raw columns to the answer. It needs the onnx extra.
 
         Each used column is an input of its own name. The graph is first checked against `predict`,
         and nothing is written if they differ, or if some part cannot be exported.

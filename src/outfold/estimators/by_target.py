@@ -96,11 +96,6 @@ def for_each_target[F: Callable[..., Any]](
     return decorate
 
 
-def stacks_of(model: Any) -> dict[str, Any]:
-    """By target, whether it has one or several."""
-    return dict(getattr(model, "targets_", None) or {model.assessment_.target_name: model})
-
-
 def hold(model: Any, stacks: Stacks) -> None:
     """Give the model these stacks, and the fitted attributes that follow from them."""
     own, theirs = vars(model), {name: vars(each) for name, each in stacks.items()}

@@ -53,9 +53,10 @@ class Counting:
         return counts
 
     def merged(self, parts: list[Counts]) -> Counts:
-        """Each cross may take half of the memory that is left, for its commonest levels."""
+        """Each cross keeps its commonest levels, and leaves half the memory to any after it."""
         parts, counts, room = [each for each in parts if each], {}, self.most_bytes
         for cross in self.crosses if parts else ():
-            counts[cross] = LevelSums.merged([each[cross] for each in parts], room / 2)
+            most = room if cross == self.crosses[-1] else room / 2
+            counts[cross] = LevelSums.merged([each[cross] for each in parts], most)
             room -= counts[cross].sums.nbytes
         return counts

@@ -34,6 +34,7 @@ _MOST_SAMPLES = 64  # as each one's trees or model must predict
 _MOST_SAMPLES_TO_START_FROM = 8  # as their trees must predict every later sample
 _SHARE_OF_TIME_TO_COUNT, _SHARE_OF_MEMORY_TO_COUNT, _MOST_BYTES_TO_COUNT = 0.2, 0.1, 200e6
 _SHARE_TO_SEARCH, _FEWEST_PASSES = 0.22, 2.2
+_OVERHEAD_OF_COUNTING = 2  # as the partitions' sums must also be sent and merged
 _SUFFIX = "_in_parts"
 
 
@@ -97,7 +98,7 @@ class Rest:
         started = time.perf_counter()
         counting.merged([counting.of(self.rows_to_time)])
         per_row = (time.perf_counter() - started) / len(self.rows_to_time)
-        for_all = per_row * self.survey.n_rows / self.workers.n_slots
+        for_all = _OVERHEAD_OF_COUNTING * per_row * self.survey.n_rows / self.workers.n_slots
         share = min(_SHARE_OF_TIME_TO_COUNT * seconds / for_all, 1)
         return share, share * for_all
 

@@ -79,7 +79,7 @@ _PARAMETERS = """
     column_kinds : dict by column name, optional
         "number", "category", "datetime", "text" or "ignored", in place of what a column suggests.
     text_encoder : folder, or name on the Hugging Face hub, optional
-        An ONNX sentence encoder, whose embeddings of text join its words. It needs outfold[text].
+        An ONNX sentence encoder, whose embeddings of text join its words. It needs the text extra.
     from_recipe : dict or path, optional
         Train the members of this `recipe()` with its weights, in place of a search.
     max_latency_ms : float, optional
