@@ -12,7 +12,7 @@ import psutil
 from outfold.execution.cores import count_cores
 
 TARGET, WEIGHT, GROUP = "__outfold_target__", "__outfold_weight__", "__outfold_group__"
-_USABLE_SHARE = 0.75  # of a worker's limit; Dask pauses it at 0.8
+_USABLE_SHARE = 0.67  # of a worker's limit; Dask pauses it at 0.8, and kills it at 0.95
 _BYTES_OF_LIBRARIES = 400e6  # with what their allocators hold on to
 _MOST_BYTES_TO_GATHER = 100e6  # from a cluster, whose caller may be small
 _COPIES_IN_A_SEARCH = 6
