@@ -1,7 +1,5 @@
 """What runs on a Dask worker."""
 
-import ctypes
-import os
 import pickle
 import platform
 import sys
@@ -17,14 +15,13 @@ import sklearn
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 from threadpoolctl import ThreadpoolController
 
+from outfold.execution.allocator import keep_freed_memory, release_freed_memory
 from outfold.execution.cores import one_blas_thread
 from outfold.execution.tasks import perform
 from outfold.extras import core_versions
 from outfold.learners.contract import FoldFit
 
 _SECONDS_BEFORE_A_RETRY = 0.05
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_USUAL_MMAP_THRESHOLD, _LARGEST_REUSED = 2**17, 2**25  # glibc's own start and ceiling
 _foreign = threading.Lock()  # users' estimators may keep their state in the process
 
 
@@ -44,11 +41,12 @@ class HeldData(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         self.lock, self.data, self.is_over = threading.Lock(), None, threading.Event()
-        _keep_freed_memory(True)
+        keep_freed_memory(True)
 
     def teardown(self, worker: Any) -> None:
         self.is_over.set()
-        _keep_freed_memory(False)
+        keep_freed_memory(False)
+        release_freed_memory()
 
     def unpacked(self) -> Any:
         with self.lock:
@@ -67,15 +65,6 @@ class Janitor(SchedulerPlugin):
         if client == self.client:
             scheduler.remove_plugin(self.name)
             scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
-
-
-def _keep_freed_memory(is_fitting: bool) -> None:
-    """Dask has glibc give memory back at once, so that each temporary array faults in afresh."""
-    usual = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    if usual.isdigit() and platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED if is_fitting else int(usual))
-        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED if is_fitting else _USUAL_MMAP_THRESHOLD)
 
 
 def versions() -> dict[str, str]:

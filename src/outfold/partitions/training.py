@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from outfold.arrays import Array
 from outfold.combiners.combiner import Combiner
+from outfold.execution.allocator import release_freed_memory
 from outfold.execution.cores import one_blas_thread
 from outfold.folds import Fold, deal_rows
 from outfold.learners.boosting import Boosting
@@ -58,7 +58,7 @@ class Training:
         is_late = ends - started < _LEAST_SHARE_OF_TIME * self.seconds < math.inf
         if is_late or len(frame) < _FEWEST_ROWS:
             return outcomes
-        pa.default_memory_pool().release_unused()  # what reading the files left, about 150 MB
+        release_freed_memory()  # reading the files leaves over 100 MB
         with one_blas_thread(), warnings.catch_warnings(action="ignore"):
             if (prepared := self.preparation.of(frame)) is None:
                 return outcomes
@@ -124,6 +124,7 @@ class Training:
         return replace(learner, most_rows=shape.row_limit(min(learner.most_rows or room, room)))
 
     def _fit(self, learner: BuiltIn, data: Dataset, fold: Fold, seconds: float) -> SampleFit:
+        release_freed_memory()
         allowance, table = Allowance(_SHARE_TO_FIT * seconds), self.preparation.held_out.features
         model: Any = learner.fit(data, fold, allowance).model
         fitted = allowance.elapsed()
